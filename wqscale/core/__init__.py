@@ -1,0 +1,1 @@
+"""What every layer needs: errors, sensors, grids, flags, files and the futures runner."""

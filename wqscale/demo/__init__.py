@@ -1,0 +1,1 @@
+"""A simulated lake, for trying wqscale without a network."""

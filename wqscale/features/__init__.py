@@ -1,0 +1,1 @@
+"""Band expressions, named indices and published algorithms."""

@@ -1,0 +1,1 @@
+"""Finding overpasses, and reading their pixels as masked reflectance."""

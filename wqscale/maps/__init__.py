@@ -1,0 +1,1 @@
+"""The mapping task and the stored series."""

@@ -1,0 +1,1 @@
+"""Regressors, their tuning and validation, and the compiled form that maps."""

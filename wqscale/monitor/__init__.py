@@ -1,0 +1,1 @@
+"""Summaries, trends, figures and the report."""

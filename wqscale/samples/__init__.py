@@ -1,0 +1,1 @@
+"""Field tables, field spectra and their match-ups with overpasses."""

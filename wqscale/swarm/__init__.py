@@ -1,0 +1,1 @@
+"""Sparrow search and the other optimisers."""
