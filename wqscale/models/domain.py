@@ -1,0 +1,45 @@
+"""The area of applicability of Meyer and Pebesma (2021)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Folds = list[tuple[NDArray[np.intp], NDArray[np.intp]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The pixels that lie within `radius` of a training point, once features are standardised and weighted."""
+
+    columns: NDArray[np.int64]
+    """The features that count, most important first."""
+    centre: NDArray[np.float32]
+    scale: NDArray[np.float32]
+    points: NDArray[np.float32]
+    """`(point, feature)`, already scaled"""
+    radius: float
+
+    @classmethod
+    def fit(cls, features: NDArray[np.float32], importance: NDArray[np.float64], folds: Folds) -> Self:
+        """`features` is `(row, feature)`. The radius is what held-out rows of `folds` needed, outliers apart."""
+        from scipy.spatial import KDTree
+
+        spread = features.std(axis=0, dtype=np.float64)
+        weights = np.where(spread > 0, importance if importance.max() > 0 else 1, 0)
+        columns = np.argsort(-weights, kind="stable")[: max(1, np.count_nonzero(weights))]
+        centre = features[:, columns].mean(axis=0, dtype=np.float64).astype(np.float32)
+        scale = (weights[columns] / np.where(spread > 0, spread, 1)[columns]).astype(np.float32)
+        points = (features[:, columns] - centre) * scale
+        distances = np.concatenate([KDTree(points[train]).query(points[test])[0] for train, test in folds])
+        lower, upper = np.quantile(distances, [0.25, 0.75])
+        radius = min(upper + 1.5 * (upper - lower), distances.max())
+        return cls(columns.astype(np.int64), centre, scale, np.unique(points, axis=0), float(radius))
+
+    def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """`features` is `(feature, pixel)`."""
+        from wqscale.models.domain_kernel import beyond_radius
+
+        features = np.ascontiguousarray(features)
+        return beyond_radius(features, self.columns, self.centre, self.scale, self.points, self.radius)
