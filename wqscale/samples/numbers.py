@@ -1,0 +1,116 @@
+"""Numbers as people write them: decimal commas, detection limits, gaps and units."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wqscale.samples.files import Cell
+from wqscale.samples.units import known_unit
+
+BELOW, ABOVE = "<", ">"
+
+_GAP = re.compile(
+    r"(?i)[-–—_/\\.?*\s]*|n[./]?a\.?|nan|nat|null|none|nil|missing|no data|n\.?[ms]\.?|nr|<na>|#[a-z/0]+[!?]?"
+    r"|not (measured|sampled|reported|available|analy[sz]ed)|未测|未监测|未检测|缺测|无|无数据"
+)
+_NOT_DETECTED = re.compile(
+    r"(?i)<? ?(n\.?d\.?|b?[mi]?dl|b?lo[dq]|rl|bd|bql)|<=?|≤|(present )?below .*|not? ?detect\w*|non-?detect\w*"
+    r"|未检出|低于检出限|<检出限"
+)
+_EXCEEDED = re.compile(r"(?i)>=?|≥|(present )?above .*|(on )?bottom|见底")
+_NUMBER = re.compile(r"(?i)(?:([<≤>≥])=?|~)? ?([+-]?(?:\d[\d.,' ]*|[.,]\d+)(?<! ))(e[+-]?\d+)? ?(.*)")
+_NO_DATA_CODES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999]
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Reading(NamedTuple):
+    value: float = math.nan
+    qualifier: str = ""
+    units: str = ""
+    problem: str = ""
+    """Why the cell cannot be read, as the end of a sentence about it"""
+
+
+_UNREADABLE = Reading(problem="is not a number; correct it, or leave the cell empty")
+_AMBIGUOUS = Reading(problem='could hold a decimal mark or a thousands mark; set `decimal` to "." or ","')
+
+
+def is_gap(cell: Cell) -> bool:
+    return isinstance(cell, str) and _GAP.fullmatch(cell) is not None
+
+
+def qualifier_of(text: str) -> str:
+    """BELOW or ABOVE for the signs and words that mean it, else empty."""
+    text = _plain(text)
+    return BELOW if _NOT_DETECTED.fullmatch(text) else ABOVE if _EXCEEDED.fullmatch(text) else ""
+
+
+def _plain(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
+
+
+def decimal_marks(cells: pd.Series) -> frozenset[str]:
+    """The marks that a column's numbers use in a way that can only be decimal."""
+    texts = "\n".join(cell for cell in cells.unique() if isinstance(cell, str))
+    # After more than three digits, after a bare zero, after the other mark, or before other than three digits.
+    decimal = r"(?m)^[<>]? ?[+-]?(?:(?:\d{4,}|0?|\d[\d%s ']*[%s ']\d{3})%s\d+|\d+%s(?:\d\d?|\d{4,}))L?$"
+    return frozenset(
+        mark
+        for mark, other in (".,", ",.")
+        if mark in texts and re.search(decimal % (other, other, re.escape(mark), re.escape(mark)), texts)
+    )
+
+
+def read_numbers(cells: pd.Series, decimal: str | None = None, marks: Collection[str] = ()) -> pd.DataFrame:
+    """A column as the fields of `Reading`. `marks` are the decimal marks of the whole table."""
+    own = decimal_marks(cells)
+    everywhere = {*marks, *own}
+    # What the mark in 1,234 and in 1.234 is: decimal (True), thousands (False) or unknown.
+    is_decimal: dict[str, bool | None] = {
+        ",": {frozenset(","): True, frozenset("."): False}.get(own or frozenset(everywhere)),
+        ".": True if "." in own or "," not in everywhere else False if own == everywhere == {","} else None,
+    }
+    if decimal:
+        is_decimal = {mark: mark == decimal for mark in ".,"}
+    codes, distinct = pd.factorize(cells)
+    found = pd.DataFrame([_read(cell, is_decimal) for cell in distinct], columns=list(Reading._fields))
+    found["value"] = without_codes(found["value"].astype(float))
+    return found.iloc[codes].set_axis(cells.index)
+
+
+def without_codes(values: pd.Series) -> pd.Series:
+    """Turn codes for no data, such as -999, into gaps."""
+    return values.where(np.isfinite(values) & ~values.isin(_NO_DATA_CODES))
+
+
+def _read(cell: Cell, is_decimal: dict[str, bool | None]) -> Reading:
+    if not isinstance(cell, str):
+        return Reading(cell)
+    text = _plain(cell)
+    match = _NUMBER.fullmatch(text) if len(text) < 80 else None
+    if match is None:
+        if is_gap(text):
+            return Reading()
+        return Reading(qualifier=qualifier_of(text)) if qualifier_of(text) else _UNREADABLE
+    sign, digits, exponent, rest = match.groups(default="")
+    qualifier, units = qualifier_of(sign) if sign else "", ""
+    if rest in ("L", "(L)"):  # Chinese laboratories write 0.01L for "below 0.01"
+        qualifier = BELOW
+    elif rest and not (units := known_unit(rest) or ""):
+        return _UNREADABLE
+    if _EITHER_WAY.fullmatch(digits):
+        mark = digits[-4]
+        if is_decimal[mark] is None and not exponent:
+            return _AMBIGUOUS
+        digits = digits.replace(mark, "." if is_decimal[mark] or exponent else "")
+    elif grouped := re.fullmatch(r"([+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d*)?", digits):
+        digits = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+    try:
+        return Reading(float(digits.replace(",", ".") + exponent), qualifier, units)
+    except ValueError:
+        return _UNREADABLE
