@@ -1,0 +1,1 @@
+"""The regressors: how each is tuned, fitted and turned into a compiled model."""
