@@ -11,7 +11,7 @@ Folds = list[tuple[NDArray[np.intp], NDArray[np.intp]]]
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """The pixels that lie within `radius` of a training point, once features are standardised and weighted."""
+    """The pixels within `radius` of a training point, once features are standardised and weighted."""
 
     columns: NDArray[np.int64]
     """The features that count, most important first."""
@@ -23,7 +23,7 @@ class Domain:
 
     @classmethod
     def fit(cls, features: NDArray[np.float32], importance: NDArray[np.float64], folds: Folds) -> Self:
-        """`features` is `(row, feature)`. The radius is what held-out rows of `folds` needed, outliers apart."""
+        """`features` is `(row, feature)`. The radius reaches the held-out rows of `folds`, bar outliers."""
         from scipy.spatial import KDTree
 
         spread = features.std(axis=0, dtype=np.float64)

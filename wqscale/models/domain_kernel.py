@@ -14,7 +14,7 @@ def beyond_radius(
     points: NDArray[np.float32],
     radius: float,
 ) -> NDArray[np.bool_]:
-    """Whether each pixel is farther than `radius` from all `points`, which are sorted by their first column."""
+    """Whether each pixel is farther than `radius` from all `points`, sorted by their first column."""
     outside = np.ones(features.shape[1], np.bool_)
     pixel = np.empty(len(columns), np.float32)
     leading = points[:, 0].copy()

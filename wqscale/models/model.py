@@ -2,6 +2,7 @@
 
 import hashlib
 import html
+import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,6 +28,7 @@ SCORE_COLUMNS = (
     *("coverage", "verdict", "role", "groups", "n_lost"),
 )
 PREDICTION_COLUMNS = ("target", "model", "observed", "predicted")
+USEFUL, WEAK, NO_SKILL, TOO_FEW = "useful", "weak", "no skill", "too few samples"
 _PLAIN_FIELDS = ("target", "units", "label", "quantity", "reflectance", "verdict", "about")
 
 
@@ -63,23 +65,26 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """Changes when the values or flags of its maps would."""
-        stored, arrays = to_stored(self.retrieval)
+        try:
+            stored, arrays = to_stored(self.retrieval)
+        except InputError:  # a scikit-learn regressor, which maps but cannot be saved
+            stored, arrays = {}, {"pickled": np.frombuffer(pickle.dumps(self.retrieval), np.uint8)}
         digests = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in arrays.items()}
         return fingerprint(self.features.trees, self.features.to_dict()["preparation"], stored, digests)
 
     def predict_pixels(self, layers: Mapping[str, Layer]) -> Retrieved:
-        """Values, NaN where there is none, and flags, from one-dimensional layers of plain reflectance."""
+        """Values, NaN where there is none, and flags, from flat layers of plain reflectance."""
         return self.retrieval.apply(self.features.compute(layers))
 
     def predict(self, data: Any) -> Any:
-        """A Series from a table of reflectance, or a lazy DataArray from a cube; NaN where there is no value."""
+        """A Series from a table of reflectance, or a lazy DataArray from a cube; NaN where it has none."""
         if sensor := stated(data, "sensor"):
             self._check_sensor(sensor)
         reflectance = stated(data, "reflectance")
         self._check_reflectance(reflectance)
         model = self.without_evidence()
         if reflectance == "water" and self.reflectance is None and self.about.get("reflectance") == "water":
-            # Its glint correction is meant for satellite scenes; field spectra have no bands to measure it with.
+            # Its glint correction is for satellite scenes; field spectra lack the bands to measure it.
             unglinted = Preparation(normalise=self.features.preparation.normalise)
             model = replace(model, features=replace(self.features, preparation=unglinted))
         values = apply_to_pixels(model._values, data, model.features, [self.target])[self.target]
@@ -101,10 +106,14 @@ class Model:
         """The same retrieval, small enough to send to every worker."""
         return replace(self, evidence={})
 
-    def renamed(self, target: str) -> Self:
-        """The same model as another pipeline's target."""
+    def as_target(self, target: str, units: str | None = None) -> Self:
+        """The same model under another name. `units`, if given, must be its own."""
+        from wqscale.samples.values import convert
+
+        if units and self.units and convert(1.0, self.units, units) != 1:
+            raise InputError(f"the saved model gives {self.units}, not {units}; leave out `units`")
         tables = {k: t.assign(target=target) if "target" in t else t for k, t in self.evidence.items()}
-        return replace(self, target=target, evidence=tables)
+        return replace(self, target=target, units=self.units or units, evidence=tables)
 
     def save(self, path: PathLike) -> None:
         """Write the folder `path`: JSON and plain arrays, which `load_model` reads without running code."""
@@ -192,7 +201,7 @@ def formula_model(
     if units and units != named.units:
         from wqscale.samples.values import convert
 
-        factor = float(convert(np.ones(1), named.units, units)[0])
+        factor = float(convert(1.0, named.units, units))
     label = f"{named.description} ({named.source}), uncalibrated"
     label += f"; valid for {named.validity}" if named.validity else ""
     about = {"source": named.source, "validity": named.validity, "formula": named.formula}

@@ -28,10 +28,7 @@ class Formula:
     """Converts a published algorithm's units to the user's."""
 
     def apply(self, features: NDArray[np.float32]) -> Retrieved:
-        values = features[0] * np.float32(self.factor)
-        missing = np.isnan(values)
-        invalid = (features[1:] == 0).any(axis=0) & ~missing
-        return values, flag_where(missing, Flag.NO_RETRIEVAL) | flag_where(invalid, Flag.OUT_OF_DOMAIN)
+        return _flagged(features[0] * np.float32(self.factor), (features[1:] == 0).any(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +39,14 @@ class Learned:
     transform: Transform
     limits: tuple[float, float]
     """The lowest and highest value given, in the target's units."""
-    line: tuple[float, float] = (1.0, 0.0)
-    """The slope and intercept of a calibration, on the transformed scale."""
     domain: Domain | None = None
     gated: bool = False
     """The last feature is no input: it is 0 where nothing can be retrieved."""
 
     def values(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
         """From `(feature, pixel)`, all finite."""
-        slope, intercept = self.line
         with np.errstate(over="ignore"):
-            values = self.transform.inverse(self.compiled.predict(inputs) * slope + intercept)
+            values = self.transform.inverse(self.compiled.predict(inputs))
         return np.clip(values, *self.limits).astype(np.float32, copy=False)
 
     def apply(self, features: NDArray[np.float32]) -> Retrieved:
@@ -60,13 +54,18 @@ class Learned:
         if self.gated:
             features, usable = features[:-1], usable & (features[-1] != 0)
         values = np.full(len(usable), np.nan, np.float32)
-        flags = flag_where(~usable, Flag.NO_RETRIEVAL)
+        outside = np.zeros(len(usable), bool)
         if usable.any():
             inputs = features if usable.all() else np.compress(usable, features, axis=1)
             values[usable] = self.values(inputs)
             if self.domain:
-                flags[usable] = flag_where(self.domain.outside(inputs), Flag.OUT_OF_DOMAIN)
-        return values, flags
+                outside[usable] = self.domain.outside(inputs)
+        return _flagged(values, outside)
+
+
+def _flagged(values: NDArray[np.float32], outside: NDArray[np.bool_]) -> Retrieved:
+    missing = np.isnan(values)
+    return values, flag_where(missing, Flag.NO_RETRIEVAL) | flag_where(outside & ~missing, Flag.OUT_OF_DOMAIN)
 
 
 def to_stored(retrieval: Formula | Learned) -> tuple[dict[str, Any], Arrays]:
@@ -80,7 +79,6 @@ def to_stored(retrieval: Formula | Learned) -> tuple[dict[str, Any], Arrays]:
         "regressor": regressor,
         "transform": asdict(retrieval.transform),
         "limits": retrieval.limits,
-        "line": retrieval.line,
         "gated": retrieval.gated,
         "domain_radius": retrieval.domain.radius if retrieval.domain else None,
     }
@@ -102,7 +100,6 @@ def from_stored(stored: Mapping[str, Any], arrays: Arrays) -> Formula | Learned:
         from_arrays(stored["regressor"], arrays),
         Transform(**stored["transform"]),
         tuple(stored["limits"]),
-        tuple(stored["line"]),
         domain,
         stored["gated"],
     )

@@ -22,6 +22,8 @@ class SplitSettings(Settings):
     by: str = "auto"
     """One of `SPLITS`, or a column that says `train` or `test`, or names groups."""
     folds: int = Field(5, ge=2, le=100)
+    inner_folds: int = Field(4, ge=2, le=20)
+    """The folds on which a search scores its candidates, within each training side."""
     test: float | None = Field(None, gt=0, lt=1)
     """Hold out this share once, instead of every fold in turn."""
     dates: tuple[datetime.date, ...] = ()
@@ -81,8 +83,6 @@ class Recipe(Settings):
     search: SearchSettings = Field(default_factory=SearchSettings)
     loss: Literal["mse", "mae", "r2"] = "mse"
     """What the search optimises, on inner folds."""
-    calibrate: bool = False
-    """Pass the model's output through a straight line fitted to its out-of-fold predictions."""
     glint: Glint = "auto"
     normalise: bool = False
     """Divide each spectrum by its mean."""

@@ -22,7 +22,7 @@ DESCRIPTION = "model.json"
 def write_model(
     folder: UPath, description: Mapping[str, Any], arrays: Arrays, tables: Mapping[str, pd.DataFrame]
 ) -> None:
-    """The arrays are named by their content and the description comes last, so a reader sees one whole model."""
+    """Arrays are named by their content and the description comes last, so a reader sees a whole model."""
     if folder.is_file():
         raise InputError(f"{folder} is a file, and a model is saved as a folder; choose another path")
     buffer = io.BytesIO()

@@ -1,0 +1,124 @@
+"""Training a model on match-ups."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wqscale.core.errors import InputError
+from wqscale.core.files import fingerprint
+from wqscale.core.sensors import SensorLike, get_sensor
+from wqscale.features.compute import bands_in, stated
+from wqscale.models.model import Model, formula_model, load_model
+from wqscale.models.rows import Rows, usable_rows
+from wqscale.models.settings import SplitSettings, TargetSettings
+
+Sources = Mapping[str, pd.DataFrame]
+
+METHOD_VERSION = 1
+"""Raise it when the same rows and settings should give another model, so that pipelines train again."""
+
+
+def train(
+    matchups: pd.DataFrame,
+    target: str,
+    *,
+    seed: int = 0,
+    validate: bool = True,
+    sensor: SensorLike | None = None,
+    validation: pd.DataFrame | None = None,
+    sources: Sources | None = None,
+    **settings: Any,
+) -> Model:
+    """Choose features, tune and fit a model of `target`, and score it on rows that no choice has seen.
+
+    `matchups` holds bands as plain reflectance beside the samples' values. `settings` are the keys of a
+    target in the pipeline file, such as `model`, `features`, `search` and `split`.
+
+    `validate=False` skips the outer folds, and with them the scores, verdict and interval. `validation` is
+    a separate table that the final model is scored on. `sources` holds the match-ups of further imagery
+    under the labels that `compare` variants name, with the index of `matchups`.
+    """
+    chosen = TargetSettings.parse(settings)
+    if chosen.saved_model:
+        return load_model(chosen.saved_model).as_target(target, chosen.units)
+    if chosen.formula:
+        instrument = get_sensor(sensor or stated(matchups, "sensor"))
+        bands = bands_in(matchups, instrument)
+        return formula_model(
+            target, chosen.formula, sensor=instrument, bands=bands, glint=chosen.glint, units=chosen.units
+        )
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise InputError(f"`seed` should be a whole number from 0 to {2**32 - 1}, not {seed!r}")
+    rows, separate = _tables(matchups, target, chosen, sensor, validation, sources)
+    from wqscale.models.study import study
+
+    return study(rows, target, chosen, seed=int(seed), validate=validate, separate=separate)
+
+
+def training_fingerprint(
+    matchups: pd.DataFrame,
+    target: str,
+    *,
+    seed: int = 0,
+    validate: bool = True,
+    sensor: SensorLike | None = None,
+    validation: pd.DataFrame | None = None,
+    sources: Sources | None = None,
+    **settings: Any,
+) -> str:
+    """A digest that changes when `train` could give another model. Unusable rows do not count."""
+    chosen = TargetSettings.parse(settings)
+    if not chosen.trains:
+        return train(matchups, target, sensor=sensor, **settings).fingerprint
+    tables = _tables(matchups, target, chosen, sensor, validation, sources)
+    recipes = [(label, recipe.model_dump()) for label, recipe in chosen.recipes().items()]
+    choices = recipes, chosen.split.model_dump(), chosen.glint
+    return fingerprint(METHOD_VERSION, target, seed, validate, choices, [t and _digest(t) for t in tables])
+
+
+def _tables(
+    matchups: pd.DataFrame,
+    target: str,
+    settings: TargetSettings,
+    sensor: SensorLike | None,
+    validation: pd.DataFrame | None,
+    sources: Sources | None,
+) -> tuple[Rows, Rows | None]:
+    rows = usable_rows(matchups, target, settings, sensor, sources or {})
+    if validation is None:
+        return rows, None
+    plain = settings.model_copy(
+        update={"units": rows.units, "compare": {}, "imagery": None, "split": SplitSettings()}
+    )
+    own = rows.spectra[None].sensor
+    try:
+        if (
+            (other := stated(validation, "sensor"))
+            and other != own.name
+            and get_sensor(other).name != own.name
+        ):
+            raise InputError(
+                f"they are matched with {get_sensor(other).name}, and the model is for {own.name}"
+            )
+        separate = usable_rows(validation, target, plain, own, {})
+        if not len(separate):
+            raise InputError(f"none has a usable value of {target}")
+    except InputError as error:
+        raise InputError(f"validation samples: {error}") from None
+    return rows, separate
+
+
+def _digest(rows: Rows) -> list[Any]:
+    content = hashlib.sha256(rows.y.tobytes())
+    for name, column in rows.context.items():
+        # Only which rows share a scene or a pixel matters, not what those are called.
+        labels = pd.Series(pd.factorize(column)[0]) if name in ("scene", "pixel") else column
+        content.update(pd.util.hash_pandas_object(labels, index=False).to_numpy().tobytes())
+    for spectra in rows.spectra.values():
+        for layer in spectra.layers.values():
+            content.update(np.where(np.isnan(layer), np.float32("nan"), layer).tobytes())
+    sources = [(s.sensor.to_dict(), s.reflectance, list(s.layers)) for s in rows.spectra.values()]
+    return [content.hexdigest(), rows.units, rows.quantity, list(rows.context), sources]
