@@ -21,10 +21,10 @@ class Flag(IntFlag):
     LAND = 1 << 8
     NOT_VEGETATION = 1 << 9
     SCUM = 1 << 10
-    NO_RETRIEVAL = 1 << 11
-    SHORE = 1 << 12
-    GLINT = 1 << 13
-    DARK = 1 << 14
+    DARK = 1 << 11
+    NO_RETRIEVAL = 1 << 12
+    SHORE = 1 << 13
+    GLINT = 1 << 14
     OUT_OF_DOMAIN = 1 << 15
 
     @property
@@ -32,7 +32,7 @@ class Flag(IntFlag):
         return str(self.name).lower()
 
 
-ADVISORY = Flag.SHORE | Flag.GLINT | Flag.DARK | Flag.OUT_OF_DOMAIN
+ADVISORY = Flag.SHORE | Flag.GLINT | Flag.OUT_OF_DOMAIN
 """Flags that leave the value in place."""
 
 MASKING = ~ADVISORY
@@ -41,6 +41,10 @@ MASKING = ~ADVISORY
 
 def flag_where(condition: NDArray[np.bool_], flag: Flag) -> NDArray[np.uint16]:
     return condition * np.uint16(flag)
+
+
+def has_flag(flags: NDArray[np.uint16], flag: Flag) -> NDArray[np.bool_]:
+    return flags & np.uint16(flag) != 0
 
 
 def is_clear(flags: NDArray[np.uint16]) -> NDArray[np.bool_]:

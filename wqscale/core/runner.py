@@ -57,7 +57,8 @@ class Runner:
     Tasks never submit tasks: inside one, a runner simply makes its calls in turn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_tasks: int | None = None) -> None:
+        self._most_tasks = most_tasks or sys.maxsize
         self._waiting: deque[Call] = deque()
         self._running: dict[Any, Any] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -91,7 +92,7 @@ class Runner:
         """
         remaining = iter(calls)
         while True:
-            while not self._running or len(self._running) < TASKS_PER_THREAD * self.threads:
+            while not self._running or len(self._running) < self._window:
                 call = self._waiting.popleft() if self._waiting else next(remaining, None)
                 if call is None:
                     break
@@ -114,6 +115,10 @@ class Runner:
         if self._client:
             return max(1, self._cluster_threads)
         return 1 if self._nested else _cpu_count()
+
+    @property
+    def _window(self) -> int:
+        return min(self._most_tasks, TASKS_PER_THREAD * self.threads)
 
     @cached_property
     def _cluster_threads(self) -> int:

@@ -1,0 +1,149 @@
+"""Reading one layer of one tile: signing, retries, nodata, offset and resampling."""
+
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from wqscale.core.errors import InputError, ReadError
+from wqscale.core.files import is_remote
+from wqscale.core.grid import Grid
+from wqscale.features.preparation import Layer
+from wqscale.imagery.access import for_gdal, redacted, store_of
+from wqscale.imagery.pixels import Pixels
+from wqscale.imagery.scenes import Asset
+
+REMOTE_ATTEMPTS = 4
+T = TypeVar("T")
+
+# A missing grid is reported as an error that names the file.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+class Reader:
+    """Keeps files open for the length of a task, so that GDAL decodes each of their blocks once."""
+
+    def __init__(self) -> None:
+        self._datasets: dict[str, Any] = {}
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for href in list(self._datasets):
+            self._close(href)
+
+    def read_layers(self, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
+        """Several bands; from a server, all at once, since waiting is most of the cost."""
+        first = assets[0].href if assets else ""
+        if len(assets) < 2 or not is_remote(first) or store_of(first).connections:
+            return [self.read_layer(asset, pixels) for asset in assets]
+        for asset in assets:
+            pixels.within(asset.grid)  # once, not in every thread
+        with ThreadPoolExecutor(min(len(assets), 12)) as pool:
+            return list(pool.map(lambda asset: self.read_layer(asset, pixels), assets))
+
+    def read_layer(self, asset: Asset, pixels: Pixels) -> Layer:
+        """Reflectance at `pixels`, NaN where there is none. A coarser pixel is the mean of what it covers."""
+        lookup = pixels.within(asset.grid)
+        if lookup is None:
+            return np.full(len(pixels), np.nan, np.float32)
+        window, file_nodata = self.read_window(asset, lookup.window, asset.layer)
+        stored = window.ravel().take(lookup.index)
+        values = as_reflectance(stored, asset, file_nodata)
+        if lookup.beyond is not None:
+            values[lookup.beyond] = np.nan
+        if len(values) == 1:
+            return values[0]
+        with np.errstate(invalid="ignore"):
+            # Summed row by row: NumPy's own order of addition depends on the array's shape.
+            return (sum(np.nan_to_num(values)) / (~np.isnan(values)).sum(0)).astype(np.float32)
+
+    def read_window(self, asset: Asset, window: Grid, layers: Any) -> tuple[NDArray[Any], float | None]:
+        """Values as they are stored, and the file's own nodata value."""
+        row, col = window.offset_in(asset.grid)
+
+        def read(dataset: Any) -> tuple[NDArray[Any], float | None]:
+            _check_grid(dataset, asset)
+            return dataset.read(layers, window=Window(col, row, window.width, window.height)), dataset.nodata
+
+        return self.use(asset.href, read)
+
+    def use(self, href: str, action: Callable[[Any], T]) -> T:
+        """Run `action` on the open file. Any failure may be an expired link, so it is signed again."""
+        attempts = Retrying(
+            stop=stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
+            wait=wait_exponential(0.25),
+            retry=retry_if_exception_type((RasterioError, OSError)),
+            before_sleep=lambda _: self._close(href),
+            reraise=True,
+        )
+        try:
+            with self._locks[href]:
+                return attempts(
+                    lambda: self._attempt(href, action, attempts.statistics["attempt_number"] > 1)
+                )
+        except (RasterioError, OSError) as error:
+            cause = error.__cause__ or error
+            raise ReadError(redacted(f"cannot read {href}: {cause}")) from None
+
+    def _attempt(self, href: str, action: Callable[[Any], T], retry: bool) -> T:
+        path, options = for_gdal(href, retry=retry)
+        with rasterio.Env(**options):
+            if href not in self._datasets:
+                self._datasets[href] = rasterio.open(path)
+            return action(self._datasets[href])
+
+    def _close(self, href: str) -> None:
+        if dataset := self._datasets.pop(href, None):
+            dataset.close()
+
+
+def as_reflectance(stored: NDArray[Any], asset: Asset, file_nodata: float | None) -> Layer:
+    values = stored.astype(np.float32)
+    for nodata in {asset.nodata, file_nodata} - {None}:
+        with np.errstate(over="ignore"):
+            values[values == np.float32(nodata)] = np.nan
+    # The offset goes first, as whole digital numbers, so both baselines give the very same floats.
+    values += np.float32(asset.offset / asset.scale)
+    values *= np.float32(asset.scale)
+    return values
+
+
+def grid_of(dataset: Any) -> Grid:
+    """The grid of an open raster."""
+    step = dataset.transform
+    if dataset.crs is None or step.is_identity:
+        raise InputError(f"{redacted(dataset.name)} has no CRS or no position; georeference it first")
+    if step.b or step.d or step.a <= 0 or step.e >= 0:
+        raise InputError(
+            f"{redacted(dataset.name)} is not north-up; warp it first, with gdalwarp for example"
+        )
+    return Grid(
+        crs_name(dataset.crs.to_wkt()), step.c, step.f, step.a, -step.e, dataset.width, dataset.height
+    )
+
+
+@lru_cache
+def crs_name(wkt: str) -> str:
+    """One spelling for each CRS: its EPSG code, if it has one."""
+    code = rasterio.CRS.from_wkt(wkt).to_epsg()
+    return f"EPSG:{code}" if code else wkt
+
+
+def _check_grid(dataset: Any, asset: Asset) -> None:
+    step, grid = dataset.transform, asset.grid
+    shift = max(abs(step.c - grid.west), abs(step.f - grid.north), abs(step.a - grid.dx) * grid.width)
+    if dataset.shape != grid.shape or shift > grid.dx / 100:
+        raise ReadError("its size or position is not what its metadata says")
