@@ -11,7 +11,7 @@ from wqscale.core.sensors import Sensor
 from wqscale.models.regressors.job import FitJob, Fitted, Loss
 from wqscale.models.regressors.names import WITH_OWN_FEATURES
 from wqscale.models.regressors.plans import Plan, run, together
-from wqscale.models.regressors.registry import recipe_for
+from wqscale.models.regressors.registry import fitter_for
 
 __all__ = ["FitJob", "Fitted", "check_parameters", "fit_all", "own_features"]
 
@@ -23,7 +23,7 @@ def fit_all(jobs: Sequence[FitJob]) -> list[Fitted]:
 
 def check_parameters(model: Any, params: Mapping[str, Any], space: Mapping[str, Any] | None = None) -> None:
     """Raise `InputError` for a fixed or searched parameter that the model does not take."""
-    recipe_for(model).check(params, space or {})
+    fitter_for(model).check(params, space or {})
 
 
 def own_features(
@@ -32,21 +32,21 @@ def own_features(
     """The expressions that lyzenga, stumpf and sl2p dictate; None for a model that takes any features."""
     if not (isinstance(model, str) and model in WITH_OWN_FEATURES):
         return None
-    recipe: Any = recipe_for(model)
-    return recipe.features(sensor, bands, recipe.configure(params))
+    fitter: Any = fitter_for(model)
+    return fitter.features(sensor, bands, fitter.configure(params))
 
 
 def _plan(job: FitJob) -> Plan[Fitted]:
-    recipe = recipe_for(job.model)
-    recipe.check(job.params, job.search.space or {})
+    fitter = fitter_for(job.model)
+    fitter.check(job.params, job.search.space or {})
     X, y = np.ascontiguousarray(job.X, np.float32), np.ascontiguousarray(job.y, np.float64)
     if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
         raise InputError(
-            f"{recipe.name} needs a row of features for each sample, not {X.shape} for {y.shape}"
+            f"{fitter.name} needs a row of features for each sample, not {X.shape} for {y.shape}"
         )
     if not (np.isfinite(X).all() and np.isfinite(y).all()):
-        raise InputError(f"{recipe.name} was given gaps or infinite values; leave those samples out")
+        raise InputError(f"{fitter.name} was given gaps or infinite values; leave those samples out")
     if job.loss not in get_args(Loss):
         raise unknown("loss", job.loss, get_args(Loss))
     folds = [(np.asarray(train), np.asarray(test)) for train, test in job.folds if len(train) and len(test)]
-    return recipe.plan(replace(job, X=X, y=y, folds=folds, seed=int(job.seed) % 2**32))
+    return fitter.plan(replace(job, X=X, y=y, folds=folds, seed=int(job.seed) % 2**32))

@@ -16,7 +16,7 @@ class Compiled(ABC):
 
     def predict(self, features: Array) -> NDArray[np.float32]:
         """One value for each column of finite `(feature, pixel)` features, whatever the other columns."""
-        features = np.require(features, np.float32, "CAW")
+        features = np.require(features, np.float32, ["C", "A", "W"])
         if features.ndim != 2 or not self.accepts(len(features)):
             raise InputError(f"the model does not fit features of shape {features.shape}; train it again")
         return self._predict(features)

@@ -6,8 +6,9 @@ import numpy as np
 
 from wqscale.models.compiled.base import Array, Compiled, checked, ensure, number
 
-FLOAT32_CANCELLATION = 30
-"""Weights this many times the target's spread would cost float32 more than about 1e-5 of that spread."""
+FLOAT32_LIMIT = 30
+"""Weights this many times the target's spread, or points this many kernel widths from the centre, would
+cost float32 more than about 1e-5 of that spread."""
 
 
 @dataclass(eq=False)
@@ -46,7 +47,7 @@ class _Scaled(Compiled):
 
 @dataclass(eq=False)
 class RadialBasis(_Scaled):
-    """Support vector regression: `bias` plus the sum of weight * exp(-gamma * squared distance to a point)."""
+    """Support vector regression: `bias` plus, for each point, weight * exp(-gamma * distance^2)."""
 
     points: Array
     weights: Array
@@ -65,9 +66,10 @@ class RadialBasis(_Scaled):
     def _predict(self, features: Array) -> Array:
         from wqscale.models.compiled.kernels.smooth import radial_basis
 
-        cancels = np.sqrt(np.square(self.weights).sum()) > FLOAT32_CANCELLATION * self.spread
-        precision = np.float64 if cancels else np.float32
         stretch = np.sqrt(self.gamma / np.log(2))
+        cancels = np.sqrt(np.square(self.weights).sum()) > FLOAT32_LIMIT * self.spread
+        narrow = np.abs(self.points).max(initial=0) * stretch > FLOAT32_LIMIT
+        precision = np.float64 if cancels or narrow else np.float32
         points, weights = (self.points * stretch).astype(precision), self.weights.astype(precision)
         out = np.empty(features.shape[1], np.float32)
         radial_basis(features, self.centre, self.scale * stretch, points, weights, self.bias, out)

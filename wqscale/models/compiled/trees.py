@@ -81,7 +81,7 @@ class _Trees(Compiled):
         return _Layout(splits.astype(np.uint32), leaf_starts, leaves, thresholds, feature_starts)
 
     def _sort_thresholds(self, splits: Array) -> tuple[Array, Array, Array]:
-        """Each split's position in a list of every feature's thresholds, that list, and the features' starts."""
+        """Each split's place in a list of all features' thresholds, that list, and each feature's start."""
         feature, threshold = self.feature[splits], self.value[splits]
         position, tables, starts = np.zeros(len(splits), np.int64), [], [0]
         for index in range(self.n_features):

@@ -22,7 +22,7 @@ from wqscale.swarm.space import Space
 P = TypeVar("P")
 
 
-class Recipe(ABC):
+class Fitter(ABC):
     """Anything that can be named as a model."""
 
     def __init__(self, name: str) -> None:
@@ -36,7 +36,7 @@ class Recipe(ABC):
     def plan(self, job: FitJob) -> Plan[Fitted]: ...
 
 
-class Regressor(Recipe, Generic[P]):
+class Regressor(Fitter, Generic[P]):
     """A model that is tuned by scoring candidates on the folds, and then fitted to all rows."""
 
     parameters: ClassVar[type[Settings]]

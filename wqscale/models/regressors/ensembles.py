@@ -9,21 +9,21 @@ import numpy as np
 from wqscale.core.errors import InputError, unknown
 from wqscale.models.compiled import Blend, Linear, Stack
 from wqscale.models.compiled.base import Array
-from wqscale.models.regressors.base import Recipe, Regressor, record_held_out
+from wqscale.models.regressors.base import Fitter, Regressor, record_held_out
 from wqscale.models.regressors.job import FitJob, Fitted, Folds
 from wqscale.models.regressors.plans import Plan, together
-from wqscale.models.regressors.registry import recipe_for
+from wqscale.models.regressors.registry import fitter_for
 
 COUPLING_LIMIT = 0.05
 """When the two errors differ by more than this share of the greater, the better model is used alone."""
 
 
-class _Ensemble(Recipe):
+class _Ensemble(Fitter):
     member_names: tuple[str, ...]
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.members: dict[str, Any] = {member: recipe_for(member) for member in self.member_names}
+        self.members: dict[str, Any] = {member: fitter_for(member) for member in self.member_names}
 
     def check(self, params: Mapping[str, Any], space: Mapping[str, Any]) -> None:
         fixed, searched = self._by_member(params), self._by_member(space)

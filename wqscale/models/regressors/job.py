@@ -22,7 +22,7 @@ class FitJob:
     """Training and test rows, for the search and for stacking. Without any, nothing is searched."""
     params: dict[str, Any] = field(default_factory=dict)
     """Fixed, not searched."""
-    search: SearchSettings = field(default_factory=SearchSettings)
+    search: SearchSettings = field(default_factory=SearchSettings.model_construct)
     seed: int = 0
     feature_names: tuple[str, ...] = ()
     loss: Loss = "mse"

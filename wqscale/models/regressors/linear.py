@@ -1,5 +1,6 @@
 """Least squares, plain and penalised, on standardised features."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -16,6 +17,9 @@ from wqscale.models.regressors.study import Fold
 
 RANK_TOLERANCE = 1e-6
 """Directions weaker than this are the rounding of float32 features, as when one is the sum of two others."""
+
+_FILTERS = threading.Lock()
+"""Warning filters are shared by all threads."""
 
 
 class _Line(Regressor[P]):
@@ -68,7 +72,7 @@ class ElasticNetParams(LassoParams):
 
 
 class Lasso(_Line[LassoParams]):
-    parameters = LassoParams
+    parameters: ClassVar[type[Settings]] = LassoParams
 
     def defaults(self, job: FitJob) -> dict[str, Any]:
         return {"alpha": 0.01 * _spread(job)}
@@ -81,13 +85,15 @@ class Lasso(_Line[LassoParams]):
         return 24
 
     def weights(self, Z: Array, y: Array, candidates: Sequence[LassoParams]) -> Iterator[Array]:
+        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import enet_path
 
         Z = np.asfortranarray(Z)
         shared = {"precompute": np.ascontiguousarray(Z.T @ Z), "Xy": Z.T @ y, "check_input": False}
         for params in candidates:
             own = params.model_dump(exclude={"alpha"})
-            with unchecked():
+            # Bands are so alike that faint penalties stop at `max_iter`; the folds judge them as they are.
+            with _FILTERS, warnings.catch_warnings(action="ignore", category=ConvergenceWarning), unchecked():
                 path = enet_path(Z, y, alphas=np.array([params.alpha]), **{"l1_ratio": 1.0, **own}, **shared)
             yield path[1][:, 0]
 
@@ -104,7 +110,3 @@ class ElasticNet(Lasso):
 
 def _spread(job: FitJob) -> float:
     return float(job.y.std()) or 1.0
-
-
-# Bands are so alike that the faintest penalties stop at `max_iter`, and the folds judge them as they are.
-warnings.filterwarnings("ignore", "Objective did not converge", module="sklearn.linear_model")

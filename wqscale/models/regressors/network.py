@@ -1,4 +1,4 @@
-"""The papers' BP network: one tanh layer, trained by Levenberg-Marquardt from weights that a swarm chooses."""
+"""The papers' BP network: one tanh layer, trained by Levenberg-Marquardt from weights chosen by a swarm."""
 
 import math
 from collections.abc import Sequence
@@ -70,7 +70,7 @@ class BackPropagation(Regressor[NetworkParams]):
         # A swarm is for the weights, and the few sizes are simply tried; a design can only be for the sizes.
         swarms = job.search.method not in ("none", "grid", "orthogonal")
         few = Space(self.searched(job)).size <= self.budget(job)
-        for_sizes = SearchSettings(method="grid" if few else "default") if swarms else job.search
+        for_sizes = SearchSettings.parse({"method": "grid" if few else "default"}) if swarms else job.search
         _, params, sizes = yield from self.tune(job, for_sizes)
 
         folds = job.folds if job.want_out_of_fold else []

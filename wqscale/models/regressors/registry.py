@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from wqscale.core.errors import unknown
-from wqscale.models.regressors.base import Recipe
+from wqscale.models.regressors.base import Fitter
 
 _CLASSES = {
     "linear": "linear.LeastSquares",
@@ -28,7 +28,7 @@ _CLASSES = {
 }
 
 
-def recipe_for(model: Any) -> Recipe:
+def fitter_for(model: Any) -> Fitter:
     if isinstance(model, str) and model not in _CLASSES:
         raise unknown("model", model, _CLASSES)
     module, name = (_CLASSES[model] if isinstance(model, str) else "foreign.Estimator").split(".")

@@ -59,7 +59,8 @@ class AdaBoost(Boosting[AdaBoostParams]):
     def train(self, X: Array, y: Array, params: AdaBoostParams, seed: int) -> tuple[list[Any], Array]:
         random, of_tree = np.random.RandomState(seed), np.random.RandomState()
         attention = np.full(len(y), 1 / len(y))
-        trees, weights = [], []
+        trees: list[Any] = []
+        weights = []
         for _ in range(params.n_estimators):
             attention = attention.clip(np.finfo(float).eps)
             of_tree.seed(random.randint(SEED_LIMIT))

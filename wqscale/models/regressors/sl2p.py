@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from wqscale.core.errors import InputError
 from wqscale.core.sensors import Sensor
-from wqscale.core.settings import Settings
+from wqscale.core.settings import Settings, plain_key
 from wqscale.models.compiled import Blend, Compiled, Limited, Network, Ratio
 from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor
@@ -20,13 +20,14 @@ from wqscale.models.regressors.plans import Plan
 BANDS = ("B03", "B04", "B05", "B06", "B07", "B8A", "B11", "B12")
 COSINES = tuple(f"cos(radians({angle}))" for angle in ("view_zenith", "sun_zenith", "relative_azimuth"))
 N_INPUTS = len(BANDS) + len(COSINES)
+Variable = Literal["canopy_chlorophyll", "lai", "leaf_chlorophyll"]
 NETWORKS = {"lai": ["LAI"], "canopy_chlorophyll": ["LAI_Cab"], "leaf_chlorophyll": ["LAI_Cab", "LAI"]}
 
 
 class BiophysicalParams(Settings):
     coefficients: Path
     """SNAP's folder that holds LAI and LAI_Cab, such as auxdata/3_0/S2A."""
-    variable: Literal["canopy_chlorophyll", "lai", "leaf_chlorophyll"] = "canopy_chlorophyll"
+    variable: Annotated[Variable, BeforeValidator(plain_key)] = "canopy_chlorophyll"
     scale: float = Field(1.0, gt=0)
     """Multiplies the result. Chlorophyll comes in ug cm-2, so 0.01 gives g m-2."""
 

@@ -90,7 +90,7 @@ def evaluate(study: Study, candidates: list[dict[str, Any]]) -> list[Evaluation]
     with one_thread():
         losses = loss_of(study.held_out(tried), study.y, study.folds, study.loss)
     return [
-        Evaluation(row.min(), study.extras[row.argmin()] or None)
+        Evaluation(row.min(), study.extras[int(row.argmin())] or None)
         for row in losses.reshape(len(candidates), -1)
     ]
 

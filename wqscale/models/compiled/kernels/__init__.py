@@ -14,7 +14,7 @@ from wqscale.core.progress import log
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result beside the source or else in the user's cache folder."""
-    jit = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    jit = numba.njit(function, nogil=True, error_model="numpy")
     try:
         jit.enable_caching()
     except RuntimeError:

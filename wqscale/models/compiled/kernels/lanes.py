@@ -11,15 +11,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 32
 SHUFFLED_TABLE = 256
 """Up to this size, shuffling a table through registers beats gathering from memory."""
 
 _I32 = ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # untyped, as callers leave out the first argument
 
 
 class Lanes(types.Type):
