@@ -30,7 +30,8 @@ def orthogonal_array(levels: Sequence[int]) -> np.ndarray:
     elif order > 2 and order in PRIMES and rank == 3 and factors <= 2 * order + 1 + (min(levels) <= 2):
         array = _doubled(order)
         if factors == array.shape[1]:  # the last column has two levels
-            array[:, [np.argmin(levels), -1]] = array[:, [-1, np.argmin(levels)]]
+            fewest = int(np.argmin(levels))
+            array[:, [fewest, -1]] = array[:, [-1, fewest]]
     else:
         array = _linear(order, rank, factors)
     return array[:, :factors] % np.array(levels)

@@ -52,17 +52,15 @@ class Record:
                 stored = files.read_json(self._path)
                 self._evaluations = stored["evaluations"]
                 self._began -= stored["seconds"]
-        self.replayable = len(self._evaluations)
-        """How many evaluations of the earlier run have yet to be recalled."""
+        self.earlier = len(self._evaluations)
+        """How many candidates the interrupted run had evaluated."""
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
     def recall(self, candidate: dict[str, Any]) -> Any:
-        found = self._evaluations.get(_digest(candidate)) if self.replayable else None
-        self.replayable -= found is not None
-        return found
+        return self._evaluations.get(_digest(candidate)) if self.earlier else None
 
     def add(self, candidate: dict[str, Any], evaluation: Any) -> None:
         if self._path:

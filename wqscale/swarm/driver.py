@@ -48,6 +48,8 @@ class Problem:
     """A candidate for the default method to try first."""
     batch: int | None = None
     """Candidates in a task; by default a whole generation."""
+    keep_going: bool = True
+    """Without it, the first exception in `evaluate` ends the search."""
 
 
 @dataclass
@@ -66,8 +68,11 @@ class Result:
     """The details, or the cause of failure, for each entry of `history`."""
 
 
-def solve(problems: Sequence[Problem]) -> list[Result]:
-    """Run the searches side by side, each moving on as soon as its own generation is back."""
+def solve(problems: Sequence[Problem], *, must_succeed: bool = True) -> list[Result]:
+    """Run the searches side by side, each moving on as soon as its own generation is back.
+
+    A search whose candidates all fail raises `InputError` or, without `must_succeed`, has a loss of NaN.
+    """
     if not problems:
         return []
     # The swarm's own small matrices are fastest on one thread, and then round alike on any number of cores.
@@ -76,12 +81,14 @@ def solve(problems: Sequence[Problem]) -> list[Result]:
         shared: dict[int, Any] = {}
 
         def submit(run: _Run) -> None:
-            evaluate, data = run.problem.evaluate, run.problem.data
+            evaluate, data, keep_going = run.problem.evaluate, run.problem.data, run.problem.keep_going
             for slots in run.next_tasks():
                 if id(data) not in shared:
                     shared[id(data)] = runner.share(data)
                 batch = _Batch(evaluate, [run.candidates[slot] for slot in slots])
-                runner.submit((run, slots), _evaluate, batch, shared[id(data)])
+                runner.submit((run, slots), _evaluate, batch, shared[id(data)], keep_going)
+            if must_succeed and not run.candidates:
+                run.check_any_succeeded()
 
         try:
             with progress("Searching", sum(run.steps for run in runs)) as advance:
@@ -126,15 +133,14 @@ class _Run:
             self._tell()
         self.candidates = []
         self.record.save(now=True)
-        self._check_any_succeeded()
         return []
 
     def receive(self, slots: list[int], evaluations: list[Evaluation]) -> bool:
         """Take a task's evaluations, and say whether they complete the generation."""
         for slot, evaluation in zip(slots, evaluations, strict=True):
             self._arrived[slot] = evaluation
-            if not evaluation.cause:  # a failure is tried again on resuming, as its cause may have passed
-                self.record.add(self.candidates[slot], evaluation)
+            # A failure is tried again on resuming, as its cause may have passed.
+            self.record.add(self.candidates[slot], None if evaluation.cause else evaluation)
         self.record.save()
         complete = len(self._arrived) == len(self.candidates)
         if complete:
@@ -154,9 +160,7 @@ class _Run:
         history, analysis = self.search.history, self.search.analysis
         if causes := [each.cause for each in self.evaluations if each.cause]:
             log.info("%d of %d candidates failed; the first: %s", len(causes), len(history), causes[0])
-        params, loss = min(
-            (entry for entry in history if not math.isnan(entry[1])), key=lambda entry: entry[1]
-        )
+        params, loss = min(history, key=lambda entry: (math.isnan(entry[1]), entry[1]))
         levels, confirmation = (analysis.levels, analysis.confirmation) if analysis else (None, None)
         return Result(params, loss, history, levels, confirmation, self.evaluations)
 
@@ -167,10 +171,10 @@ class _Run:
 
     def _out_of_time(self) -> bool:
         settings = self.problem.settings
-        must_go_on = not self.evaluations or self.record.replayable or settings.method == "orthogonal"
+        must_go_on = len(self.evaluations) < max(1, self.record.earlier) or settings.method == "orthogonal"
         return not must_go_on and self.record.seconds >= (settings.seconds or math.inf)
 
-    def _check_any_succeeded(self) -> None:
+    def check_any_succeeded(self) -> None:
         if all(each.cause for each in self.evaluations):
             raise InputError(
                 f"all {len(self.evaluations)} candidates of the search failed. The first, "
@@ -185,15 +189,17 @@ class _Batch:
         self.evaluate, self.candidates = evaluate, candidates
 
 
-def _evaluate(batch: _Batch, data: Any) -> list[Evaluation]:
+def _evaluate(batch: _Batch, data: Any, keep_going: bool) -> list[Evaluation]:
     try:
         outcomes = batch.evaluate(data, batch.candidates)
         return [_checked(outcome) for outcome, _ in zip(outcomes, batch.candidates, strict=True)]
     except Exception as error:
+        if not keep_going:
+            raise
         if len(batch.candidates) == 1:
             return [Evaluation(math.nan, cause=f"{type(error).__name__}: {error}")]
     # One at a time, so that a bad candidate does not take its neighbours with it.
-    return [_evaluate(_Batch(batch.evaluate, [candidate]), data)[0] for candidate in batch.candidates]
+    return [_evaluate(_Batch(batch.evaluate, [candidate]), data, True)[0] for candidate in batch.candidates]
 
 
 def _checked(outcome: Any) -> Evaluation:

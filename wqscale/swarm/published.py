@@ -53,7 +53,7 @@ def annealed(plan: Plan) -> Steps:
         candidate = perturbed(best, low, high, rng.random(len(low)), iteration, flock.horizon).clip(low, high)
         (loss,) = yield candidate[None]
         guide.consider(candidate, loss, rng.random(), plan.settings.cooling)
-        flock.keep_better(flock.losses.argmin(keepdims=True), candidate[None], np.array([loss]))
+        flock.keep_better(np.array([flock.losses.argmin()]), candidate[None], np.array([loss]))
 
 
 class Flock:

@@ -14,6 +14,7 @@ from wqscale.core.settings import Settings
 
 TAIL = 1e-3
 """The probability left out at each end of a distribution, whose support may be endless."""
+DRAWS = 1000
 
 
 class Range(Settings):
@@ -79,11 +80,19 @@ class Choice:
     def size(self) -> int:
         return len(self.options)
 
+    @property
+    def ordered(self) -> bool:
+        """Whether neighbours in the list are alike, as rising or falling numbers are."""
+        if not all(isinstance(option, Real) for option in self.options):
+            return self.size <= 2
+        return len(set(np.sign(np.diff(np.array(self.options, float))))) <= 1
+
     def values(self, coordinates: np.ndarray) -> list[Any]:
         return [self.options[index] for index in self.snap(coordinates).astype(int)]
 
     def coordinate(self, value: Any) -> float:
-        return self.options.index(value) if value in self.options else math.nan
+        # By repr, because options may be arrays, and because 1 and 1.0 differ to a forest.
+        return next((i for i, option in enumerate(self.options) if repr(option) == repr(value)), math.nan)
 
     def levels(self, count: int) -> np.ndarray:
         return np.arange(self.size, dtype=float)
@@ -135,6 +144,7 @@ class Space:
         self.size = math.prod(self.sizes.tolist())
         self._stepped = np.flatnonzero(np.isfinite(self.sizes))
         self.listed = np.array([isinstance(each, Choice) for each in self.dimensions], bool)
+        self.unordered = np.array([isinstance(each, Choice) and not each.ordered for each in self.dimensions])
 
     def __len__(self) -> int:
         return len(self.names)
@@ -167,6 +177,8 @@ def _dimension(name: str, given: Any) -> Dimension:
             return Range.parse(given)
         if hasattr(given, "ppf"):
             return _distribution(given)
+        if hasattr(given, "rvs"):
+            return _sampled(given)
         if isinstance(given, np.ndarray):
             given = given.tolist()
         if isinstance(given, Sequence) and not isinstance(given, str) and len(given):
@@ -186,6 +198,13 @@ def _distribution(given: Any) -> Dimension:
         if not log or (low > 0 and math.isclose(given.median(), math.sqrt(low * high))):  # not shifted
             return Range(low=low, high=high, log=log, integer=family == "randint")
     return Quantiles(given)
+
+
+def _sampled(given: Any) -> Choice:
+    """Something that can only be sampled, as scikit-learn allows, stands as a list of its draws."""
+    state = np.random.RandomState(0)
+    draws = {repr(draw): draw for draw in (given.rvs(random_state=state) for _ in range(DRAWS))}.values()
+    return Choice(tuple(sorted(draws) if all(isinstance(draw, Real) for draw in draws) else draws))
 
 
 def _distinct(dimension: Dimension, coordinates: np.ndarray) -> np.ndarray:
