@@ -45,11 +45,7 @@ class Range(Settings):
         return self.high - self.low + 1 if self.integer or self.low == self.high else math.inf
 
     def values(self, coordinates: np.ndarray) -> list[Any]:
-        if self.log:
-            # Twelve digits, so that 0.03 comes back from its logarithm as 0.03.
-            coordinates = np.array([float(f"{value:.12g}") for value in 10.0**coordinates])
-        numbers = coordinates.clip(self.low, self.high)
-        return (numbers.round().astype(int) if self.integer else numbers).tolist()
+        return self._numbers(coordinates).astype(int if self.integer else float).tolist()
 
     def coordinate(self, value: Any) -> float:
         return self._scaled(min(max(value, self.low), self.high)) if isinstance(value, Real) else math.nan
@@ -58,9 +54,16 @@ class Range(Settings):
         return _distinct(self, np.linspace(self._scaled(self.low), self._scaled(self.high), count))
 
     def snap(self, coordinates: np.ndarray) -> np.ndarray:
+        numbers = self._numbers(coordinates)
+        return np.log10(numbers) if self.log else numbers
+
+    def _numbers(self, coordinates: np.ndarray) -> np.ndarray:
         numbers = 10.0**coordinates if self.log else coordinates
-        whole = numbers.round().clip(self.low, self.high)
-        return np.log10(whole) if self.log else whole
+        if self.integer:
+            numbers = numbers.round()
+        elif self.log:  # twelve digits, so that 0.03 comes back from its logarithm as 0.03
+            numbers = np.array([float(f"{number:.12g}") for number in numbers.tolist()])
+        return numbers.clip(self.low, self.high)
 
     def _scaled(self, value: Any) -> float:
         return math.log10(value) if self.log else value
@@ -142,7 +145,8 @@ class Space:
         self.low, self.high = np.array([each.bounds for each in self.dimensions], float).reshape(-1, 2).T
         self.sizes = np.array([each.size for each in self.dimensions], float)
         self.size = math.prod(self.sizes.tolist())
-        self._stepped = np.flatnonzero(np.isfinite(self.sizes))
+        logarithmic = np.array([isinstance(each, Range) and each.log for each in self.dimensions], bool)
+        self._rounded = np.flatnonzero(np.isfinite(self.sizes) | logarithmic)
         self.listed = np.array([isinstance(each, Choice) for each in self.dimensions], bool)
         self.unordered = np.array([isinstance(each, Choice) and not each.ordered for each in self.dimensions])
 
@@ -166,7 +170,7 @@ class Space:
     def snap(self, positions: np.ndarray) -> np.ndarray:
         """Move positions that mean the same parameters to the same place."""
         snapped = positions.clip(self.low, self.high)
-        for column in self._stepped:
+        for column in self._rounded:
             snapped[:, column] = self.dimensions[column].snap(snapped[:, column])
         return snapped + 0.0  # no negative zero
 
