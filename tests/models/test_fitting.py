@@ -92,6 +92,16 @@ def test_boosting_stops_early_on_noise_unless_its_rounds_are_fixed():
     assert free.loss < fixed.loss
 
 
+def test_the_default_search_steps_learning_rates_and_the_published_ones_do_not():
+    space = {"trees": {"low": 2, "high": 5}, "learning_rate": loguniform(0.1, 0.2)}
+    jobs = [
+        job("adaboost", {"method": each, "max_evals": 20, "space": space}) for each in ("default", "levy")
+    ]
+    stepped, free = ({tried["learning_rate"] for tried, _ in f.search.history} for f in fit_all(jobs))
+    assert {0.2} < stepped <= {0.1, 0.119, 0.141, 0.168, 0.2}
+    assert len(free) > 5
+
+
 def test_fixed_parameters_are_not_searched():
     searched, plain = fit_all([job("svr", {"max_evals": 5}, params={"c": 7}), job("svr", "none")])
     assert searched.params["C"] == 7

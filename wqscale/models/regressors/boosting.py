@@ -1,5 +1,6 @@
 """Boosting, in which one fit scores every smaller number of rounds too."""
 
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,9 +15,29 @@ from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor, affordable, log_range
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.study import Fold
+from wqscale.swarm.space import Range, Space
 
-HEADROOM = 1.5
-"""A fit that proves too short is repeated at least this much longer, so that it is seldom repeated."""
+RATE_STEP = 1.25
+"""The most that one learning rate exceeds the last, where the number of rounds fills in between them."""
+
+
+class _Steps:
+    """A range of learning rates as a distribution over a few of them, so that candidates share fits."""
+
+    def __init__(self, rates: Range) -> None:
+        self.rates = rates
+        count = math.ceil(math.log(rates.high / rates.low, RATE_STEP)) + 1
+        steps = [float(f"{rate:.3g}") for rate in np.geomspace(rates.low, rates.high, count)]
+        self.steps = np.clip(steps, rates.low, rates.high)
+
+    def ppf(self, share: Any) -> Array:
+        low, high = self.rates.bounds
+        wanted = np.log(self.rates.values(low + np.atleast_1d(share) * (high - low)))
+        return self.steps[np.abs(wanted[:, None] - np.log(self.steps)).argmin(axis=1)]
+
+    def cdf(self, rate: float) -> float:
+        low, high = self.rates.bounds
+        return (self.rates.coordinate(rate) - low) / (high - low)
 
 
 class BoostingParams(Settings):
@@ -58,6 +79,16 @@ class Boosting(Regressor[B]):
         most = self.parameters.model_fields["n_estimators"].default
         return [{"n_estimators": most * tenths // 10} for tenths in range(1, 11)]
 
+    def searched(self, job: FitJob) -> dict[str, Any]:
+        space = super().searched(job)
+        names = {self.key(name): name for name in space}
+        if job.search.method == "default" and {"learning_rate", "n_estimators"} <= set(names):
+            name = names["learning_rate"]
+            (rates,) = Space({name: space[name]}).dimensions
+            if isinstance(rates, Range) and 0 < rates.low < rates.high and not rates.integer:
+                space[name] = _Steps(rates)
+        return space
+
     def fit(self, X: Array, y: Array, params: B, seed: int) -> Compiled:
         return self.compile(self.train(X, y, params, seed))
 
@@ -73,8 +104,11 @@ class Boosting(Regressor[B]):
 
     def _stages(self, fold: Fold, shared: B, rounds: int) -> Array:
         (stages,) = fold.memo.get((fold.number, shared)) or (np.empty(0),)
+        longest = np.max([rounds, *(fold.memo.get("longest") or ())])
+        fold.memo.put("longest", (longest,))
         if len(stages) < rounds:
-            rounds = max(rounds, int(HEADROOM * len(stages)))
+            if len(stages):  # the search keeps coming back here, so cover all that it is likely to ask
+                rounds = int(longest)
             model = self.train(fold.X, fold.y, shared.model_copy(update={"n_estimators": rounds}), fold.seed)
             stages = self.stages(model, fold.X_test)
             stages = stages[np.minimum(np.arange(rounds), len(stages) - 1)]  # training may have ended early

@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.spatial.distance import cdist
-from sklearn.svm import SVR
+from sklearn.svm import _libsvm
 
 from wqscale.core.errors import InputError
 from wqscale.core.settings import Settings
 from wqscale.models.compiled import Neighbours, RadialBasis
 from wqscale.models.compiled.base import Array
-from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation, unchecked
+from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.study import Fold
 
+EPSILON_SVR = 3
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""
 
@@ -90,9 +91,11 @@ class SupportVectors(Regressor[SupportVectorParams]):
 
 def _solve(X: Array, y: Array, params: SupportVectorParams, **kernel: Any) -> tuple[Array, Array, float]:
     """The rows that are support vectors, their weights, and the bias."""
-    with unchecked():
-        model = SVR(C=params.c, epsilon=params.epsilon, tol=params.tol, **{"gamma": 0.0, **kernel}).fit(X, y)
-    return model.support_, model.dual_coef_[0], model.intercept_[0]
+    # The solver behind scikit-learn's SVR, whose checks take five times as long as a small fit.
+    _libsvm.set_verbosity_wrap(0)
+    settings = {"svm_type": EPSILON_SVR, "C": params.c, "epsilon": params.epsilon, "tol": params.tol}
+    support, _, _, weights, bias, *_ = _libsvm.fit(X, y, cache_size=200, **settings, **kernel)
+    return support, weights[0], bias[0]
 
 
 class NeighbourParams(Settings):
