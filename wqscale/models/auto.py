@@ -44,7 +44,7 @@ MEMBERS = (
     Member(
         "svr",
         {"C": 10, "gamma": 0.003, "epsilon": 0.2},
-        {"C": _log(2, 20), "gamma": _log(0.002, 0.02)},
+        {"C": _log(3, 20), "gamma": _log(0.002, 0.008)},
         16,
         most_rows=1000,
     ),

@@ -17,8 +17,8 @@ from wqscale.core.files import PathLike, as_path, fingerprint
 from wqscale.core.sensors import Sensor, SensorLike, get_sensor
 from wqscale.features.compute import apply_to_pixels, stated
 from wqscale.features.featureset import COORDINATES, FeatureSet
-from wqscale.features.named import ALGORITHMS, NAMED
-from wqscale.features.preparation import Layer, Preparation
+from wqscale.features.named import ALGORITHMS, NAMED, VEGETATION_INDICES
+from wqscale.features.preparation import Layer, Preparation, swir_bands
 from wqscale.models.interval import Interval
 from wqscale.models.retrieval import Formula, Learned, Retrieved, from_stored, to_stored
 from wqscale.models.storage import read_model, write_model
@@ -83,8 +83,8 @@ class Model:
         reflectance = stated(data, "reflectance")
         self._check_reflectance(reflectance)
         model = self.without_evidence()
-        if reflectance == "water" and self.reflectance is None and self.about.get("reflectance") == "water":
-            # Its glint correction is for satellite scenes; field spectra lack the bands to measure it.
+        if reflectance == "water" and self.about.get("glint") == "none":
+            # Any correction that it has is for satellite scenes: the spectra that trained it had none.
             unglinted = Preparation(normalise=self.features.preparation.normalise)
             model = replace(model, features=replace(self.features, preparation=unglinted))
         values = apply_to_pixels(model._values, data, model.features, [self.target])[self.target]
@@ -190,19 +190,25 @@ def formula_model(
     units: str | None = None,
 ) -> Model:
     """An expression or published algorithm as a model, for imagery that holds `bands`."""
-    instrument, key = get_sensor(sensor), formula.strip().lower()
-    named = NAMED.get(key)
-    names = (formula, named.valid) if named and named.valid else (formula,)
-    features = FeatureSet(names, instrument, Preparation.for_bands(instrument, bands, glint))
+    named = NAMED.get(formula.strip().lower())
+    features = FeatureSet((formula, named.valid) if named and named.valid else (formula,), get_sensor(sensor))
+    glint = "none" if glint == "auto" and _takes_plain_reflectance(features) else glint
+    features = replace(features, preparation=Preparation.for_bands(features.sensor, bands, glint))
     if named is None:
         uses_algorithm = any(name in formula.lower() for name in ALGORITHMS)
         return Model(target, units, features, Formula(), formula + ", uncalibrated" * uses_algorithm)
     factor = 1.0
-    if units and units != named.units:
+    if named.retrieves and units not in (None, named.units):
         from wqscale.samples.values import convert
 
-        factor = float(convert(1.0, named.units, units))
+        factor = float(convert(1.0, named.units, str(units)))
     label = f"{named.description} ({named.source}), uncalibrated"
     label += f"; valid for {named.validity}" if named.validity else ""
     about = {"source": named.source, "validity": named.validity, "formula": named.formula}
     return Model(target, units or named.units, features, Formula(factor), label, named.retrieves, about=about)
+
+
+def _takes_plain_reflectance(features: FeatureSet) -> bool:
+    """A band asked for as it is, an index of land, or a formula such as FAI that has its own use for SWIR."""
+    of_land = features.names[0].strip().lower() in VEGETATION_INDICES
+    return isinstance(features.trees[0], str) or of_land or bool(swir_bands(features.sensor, features.bands))

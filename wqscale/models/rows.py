@@ -14,11 +14,12 @@ from wqscale.features.compute import stated, table_layers
 from wqscale.features.featureset import GEOMETRY
 from wqscale.features.preparation import Layer
 from wqscale.models.settings import SPLITS, TargetSettings
-from wqscale.samples.values import quantity_of, target_values
+from wqscale.samples.values import convert, quantity_of, target_values
 
 LARGEST_GAP = 0.1
 """A band that more than this share of the rows lack is used only when it is asked for by name."""
 
+SIGNED_QUANTITIES = ("depth", "water level", "bed elevation")
 PLACE_COLUMNS = ("date", "site", "waterbody", "lon", "lat")
 
 
@@ -103,9 +104,21 @@ def usable_rows(
     rows = rows.without(~np.isfinite(rows.y), "no_value")
     if settings.water_level is not None:
         rows = rows.without(rows.y <= 0, "bed_above_water")
+    if (rows.y < 0).any() and _is_amount(quantity, units):
+        rows = rows.without(rows.y < 0, "negative_value")
     if settings.range:
         rows = rows.without((rows.y < settings.range[0]) | (rows.y > settings.range[1]), "outside_range")
     return rows
+
+
+def _is_amount(quantity: str | None, units: str | None) -> bool:
+    """Whether a negative value can only be a mistake."""
+    if quantity:
+        return quantity not in SIGNED_QUANTITIES
+    try:
+        return bool(convert(1.0, str(units), "mg/L"))
+    except InputError:
+        return False
 
 
 def _matched(table: pd.DataFrame) -> NDArray[np.bool_]:

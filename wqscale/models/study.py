@@ -108,6 +108,7 @@ def _about(label: str, lesson: Lesson, rows: Rows) -> dict[str, Any]:
         "model": label,
         "members": {member.name: round(member.weight, 3) for member in lesson.members if member.weight},
         "transform": lesson.learned.transform.name,
+        "glint": design.features.preparation.glint,
         "imagery": design.recipe.imagery,
         "reflectance": design.spectra.reflectance,
         "samples": len(rows),
@@ -173,7 +174,8 @@ def _separate_evidence(models: Mapping[str, Model], separate: Rows) -> dict[str,
     table = pd.DataFrame(spectra.layers).assign(reflectance=spectra.reflectance)
     for label, model in models.items():
         if model.about["imagery"] is None:
-            predicted = model.predict(table).to_numpy(np.float64)
+            # Spectra against scenes is a mismatch, but measuring its cost is what this table is for.
+            predicted = replace(model, reflectance=None).predict(table).to_numpy(np.float64)
             low, high = model.interval.bounds(predicted) if model.interval else (np.nan, np.nan)
             own = {"observed": separate.y, "predicted": predicted, "low": low, "high": high}
             tables.append(

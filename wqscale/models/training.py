@@ -10,7 +10,10 @@ import pandas as pd
 from wqscale.core.errors import InputError
 from wqscale.core.files import fingerprint
 from wqscale.core.sensors import SensorLike, get_sensor
+from wqscale.core.settings import plain_key
+from wqscale.features.candidates import FAMILIES
 from wqscale.features.compute import bands_in, stated
+from wqscale.features.featureset import FeatureSet
 from wqscale.models.model import Model, formula_model, load_model
 from wqscale.models.rows import Rows, usable_rows
 from wqscale.models.settings import SplitSettings, TargetSettings
@@ -77,6 +80,22 @@ def training_fingerprint(
     recipes = [(label, recipe.model_dump()) for label, recipe in chosen.recipes().items()]
     choices = recipes, chosen.split.model_dump(), chosen.glint
     return fingerprint(METHOD_VERSION, target, seed, validate, choices, [t and _digest(t) for t in tables])
+
+
+def check_target(settings: TargetSettings, sensor: SensorLike | None = None) -> None:
+    """Raise `InputError` for a mistake in a formula, feature or parameter, before there are any match-ups."""
+    instrument = get_sensor(sensor)
+    if settings.saved_model:
+        load_model(settings.saved_model)
+    elif settings.formula:
+        FeatureSet((settings.formula,), instrument)
+    for recipe in settings.recipes().values() if settings.trains else ():
+        if recipe.imagery is None:
+            FeatureSet(tuple(name for name in recipe.features if plain_key(name) not in FAMILIES), instrument)
+        if recipe.params or recipe.search.space:
+            from wqscale.models.fitting import check_parameters
+
+            check_parameters(recipe.model, recipe.params, recipe.search.space)
 
 
 def _tables(

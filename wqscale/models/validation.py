@@ -85,6 +85,7 @@ class Validation:
             samples=len(np.unique(self.tested)),
             group_name=self.split.group_name,
             one_survey=self.split.one_survey,
+            quantity=self.rows.quantity,
         )
         if self.split.kind == "random" and "date" in context and context["date"].nunique() > 1:
             reason += " A random split shares dates with the training rows, so expect worse on new dates."

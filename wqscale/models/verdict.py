@@ -11,8 +11,9 @@ from wqscale.models.baselines import MEDIAN, POSITION
 from wqscale.models.model import NO_SKILL, TOO_FEW, USEFUL, WEAK
 
 FEWEST_SAMPLES, FEWEST_GROUPS = 12, 3
-SOME_GAIN, CLEAR_GAIN = 0.05, 0.2
-CONFIDENCE = 0.9
+SLIGHT_GAIN, SOME_GAIN, CLEAR_GAIN = 0.05, 0.1, 0.2
+INVISIBLE = ("conductivity", "cod", "permanganate index")
+"""Quantities with no optical signature, whose models often learn only which water they are looking at."""
 RIVALS = {MEDIAN: "the training median", POSITION: "position and season alone"}
 
 
@@ -48,6 +49,7 @@ def judge(
     samples: int,
     group_name: str,
     one_survey: bool,
+    quantity: str | None,
 ) -> tuple[str, str]:
     """The verdict and its reason, from the held-out errors of a model and of the baselines in `RIVALS`.
 
@@ -58,24 +60,24 @@ def judge(
     if samples < FEWEST_SAMPLES:
         return (
             TOO_FEW,
-            f"Only {samples} samples were held out; it takes {FEWEST_SAMPLES} to tell skill from chance.",
+            f"It takes {FEWEST_SAMPLES} held-out samples to tell skill from chance, not {samples}.",
         )
     gains = {name: Gain.of(errors, baselines[name], groups) for name in RIVALS if name in baselines}
     facts = f"Its held-out error is {' and '.join(gain.against(name) for name, gain in gains.items())}"
     counted = f"{len(labels)} independent {group_name}"
     if gains[MEDIAN].share < SOME_GAIN:
         return NO_SKILL, f"{facts}, so the bands tell nothing of use."
-    if POSITION in gains and gains[POSITION].share < SOME_GAIN and not one_survey:
-        return NO_SKILL, f"{facts}, so the bands add nothing to knowing where and when."
+    if POSITION in gains and gains[POSITION].share < SLIGHT_GAIN and not one_survey:
+        # A model that only draws level may still know what the baseline does not. Their mean shows it.
+        together = Gain.of((errors + baselines[POSITION]) / 2, baselines[POSITION], groups)
+        if quantity in INVISIBLE or together.share < SLIGHT_GAIN:
+            return NO_SKILL, f"{facts}, so the bands do no better than knowing where and when."
     if len(labels) < FEWEST_GROUPS:
-        return (
-            TOO_FEW,
-            f"{facts}, but it takes {FEWEST_GROUPS} independent {group_name} to tell skill from chance.",
-        )
-    if gains[MEDIAN].standard_errors < 1:
+        return TOO_FEW, f"{facts}, but it takes {FEWEST_GROUPS} independent {group_name} to rule out chance."
+    if gains[MEDIAN].share < CLEAR_GAIN and gains[MEDIAN].standard_errors < stdtrit(len(labels) - 1, 0.99):
         return NO_SKILL, f"{facts}, which on {counted} is within chance."
     if min(gain.share for gain in gains.values()) < CLEAR_GAIN:
         return WEAK, f"{facts}; a useful model gains {CLEAR_GAIN:.0%} on each baseline."
-    if min(gain.standard_errors for gain in gains.values()) < stdtrit(len(labels) - 1, CONFIDENCE):
+    if min(gain.standard_errors for gain in gains.values()) < stdtrit(len(labels) - 1, 0.9):
         return WEAK, f"{facts}, but {counted} leave that uncertain."
     return USEFUL, f"{facts}, over {counted}."
