@@ -102,6 +102,7 @@ def _split(text: str) -> _Stamp:
     text = unicodedata.normalize("NFKC", text)[:80]
     if is_gap(text) or re.fullmatch(r"-9{3,}", text):
         return _Stamp()
+    text = re.sub(r"([上下])午 ?([\d:]+)", lambda m: f" {m[2]} {'am' if m[1] == '上' else 'pm'}", text)
     text = re.sub(r"[时点](?=\d)", ":", re.sub(r"\s*[年月]\s*", "-", text))
     text = " ".join(re.sub(r"[日号分秒]", " ", re.sub(r"分(?=\d)", ":", text)).split())
     text = re.sub(
@@ -177,7 +178,7 @@ def _day(text: str, order: str) -> dt.datetime | None:
             day = dt.datetime(parts["y"] + century, parts["m"], parts["d"])
         elif re.search(r"[A-Za-z]{3}", text):
             # Two defaults show whether the text leaves out the day, the month or the year.
-            day, again = (parser.parse(text, dt.datetime(n, n, n), ignoretz=True) for n in (1, 2))
+            day, again = (parser.parse(text, default=dt.datetime(n, n, n), ignoretz=True) for n in (1, 2))
             if day != again:
                 return None
         else:

@@ -7,11 +7,13 @@ import pandas as pd
 
 from wqscale.core.errors import InputError
 from wqscale.samples.files import as_text
-from wqscale.samples.names import quantity_of
+from wqscale.samples.names import BARE_DEPTHS, named, quantity_of
 from wqscale.samples.numbers import read_numbers
 from wqscale.samples.table import Table, each
 from wqscale.samples.units import convert, spelled, split_header
 
+PROFILE_SPAN = 0.5
+"""The least range of depths, in m, that makes a visit a profile"""
 _SURFACE = re.compile(r"(?i)s|surf\w*|sub-?surface|top|epi\w*|integrated|表层?|上层?")
 _DEEP = re.compile(r"(?i)b|m|(near.)?bottom|deep|mid\w*|meta\w*|hypo\w*|[中下底]层?")
 
@@ -45,14 +47,17 @@ def sampling_depths(table: Table) -> pd.Series:
 
 
 def profile_depths(measurements: dict[str, pd.DataFrame], visits: pd.Series) -> pd.Series:
-    """Depths below the top of a profile, in m, from a column that is only called `depth`.
+    """Sampling depths in m from a column that is only called `depth`.
 
-    Such a column may as well hold the depth of the lake, so it counts only where one visit has several.
+    It may as well hold the depth of the lake, so it counts only where a visit has several depths, or
+    throughout if most rows belong to such profiles.
     """
-    quantities = {name: quantity_of(name) for name in measurements}
-    name = next((name for name in measurements if quantities[name] == "depth"), None)
-    if name is None or not set(quantities.values()) - {None, "depth", "water level", "bed elevation"}:
+    name = next((header for bare in BARE_DEPTHS for header in named(bare, measurements)), None)
+    measured = set(map(quantity_of, measurements)) - {None, "depth", "water level", "bed elevation"}
+    if name is None or not measured:
         return pd.Series(np.nan, index=visits.index)
     found = measurements[name]
     depths = convert(found["value"].abs(), found["units"].iloc[0] or split_header(name)[1] or "m", "m")
-    return depths.where(depths > depths.groupby(visits).transform("min"))
+    by_visit = depths.groupby(visits)
+    in_profile = by_visit.transform("max") - by_visit.transform("min") >= PROFILE_SPAN
+    return depths if in_profile.mean() > 0.5 else depths.where(in_profile)

@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 from upath import UPath
 
 from wqscale.core.errors import InputError, unknown
@@ -26,7 +27,8 @@ HEADER_WITHIN = 100
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LAYERS = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".zip")
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+# GB18030's common subset comes before Windows-1252, and the whole after it, since it would accept `Zürich`.
+ENCODINGS = ["utf-8", "gb2312", "cp1252", "gb18030"]
 
 Cell = str | float
 """Stripped text, which is empty for a blank, or a number that the file itself stores as one."""
@@ -52,7 +54,7 @@ def check_size(label: str, rows: int = 0, columns: int = 0, size: int = 0) -> No
 
 def as_cell(value: Any) -> Cell:
     if isinstance(value, str):
-        text = value.strip()
+        text = unicodedata.normalize("NFC", value).strip("\0\u200b\ufeff").strip()
         # Undoes the guard that keeps a spreadsheet from running text as a formula.
         return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
     if isinstance(value, dt.timedelta):
@@ -72,10 +74,7 @@ def read_text(path: UPath, encoding: str | None, score: Callable[[list[Cell]], i
     """Delimited text. `score` counts the familiar headers in a row, and so picks the separator."""
     content = path.read_bytes()
     check_size(str(path), rows=content.count(b"\n"))
-    decoded = from_bytes(content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path} cannot be read as text; save it as UTF-8 CSV, or set `encoding`")
-    text = str(decoded)
+    text = UnicodeDammit(content, user_encodings=[encoding] if encoding else ENCODINGS).unicode_markup or ""
 
     def lines(separator: str) -> Any:
         return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)

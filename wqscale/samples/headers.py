@@ -11,10 +11,10 @@ from wqscale.core.errors import InputError
 from wqscale.core.progress import log
 from wqscale.samples.files import HEADER_WITHIN, Cell, Sheet, as_text, check_size
 from wqscale.samples.names import quantity_of, role_of, squash
-from wqscale.samples.units import known_unit
+from wqscale.samples.numbers import is_gap
+from wqscale.samples.units import known_unit, split_header
 
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average|合计|总计|平均值?|均值")
-_COMPANION = re.compile(r"(?i)(?:(.+?)[\s_.]*)??(?:(units?|uom|单位)|(qualifier|flag|sign|remark|符号))")
 
 
 def header_score(row: list[Cell], declared: Collection[str]) -> int:
@@ -35,13 +35,14 @@ def split_sheet(sheet: Sheet, declared: Collection[str]) -> tuple[str, pd.DataFr
     if not rows:
         return "", pd.DataFrame()
     first = _header_row(rows, declared)
+    if first and _is_upper_header(rows[first - 1], rows[first]):
+        first -= 1
     names = [as_text(cell).removeprefix("#").strip() for cell in rows[first]]
-    if first and _filled(rows[first - 1]) > 1:
-        # The upper row of two holds the names that were merged over both.
-        names = [name or as_text(above) for name, above in zip(names, rows[first - 1] + names, strict=False)]
     units = [""] * len(names)
     start = first + 1
     while start < min(first + 3, len(rows) - 1) and _continues_header(rows[start], names):
+        for part in (names, units):
+            part += [""] * (len(rows[start]) - len(part))
         _extend_header(names, units, rows[start])
         start += 1
 
@@ -80,14 +81,23 @@ def _has_dates(row: list[Cell]) -> bool:
     return any(re.fullmatch(r"\d{4}-\d\d-\d\d.*", as_text(cell)) for cell in row[:2])
 
 
+def _is_upper_header(above: list[Cell], header: list[Cell]) -> bool:
+    """Whether `above` holds names that were merged over both rows, and so is no title."""
+    merged = any(upper != "" and lower in ("", upper) for upper, lower in zip(above, header, strict=False))
+    return merged and _filled(above) > 2 and _continues_header(header, list(map(as_text, above)))
+
+
 def _continues_header(row: list[Cell], names: list[str]) -> bool:
     """Whether a row holds units or finer names, rather than a sample."""
-    changed = [
-        (name, as_text(cell)) for name, cell in zip(names, row, strict=False) if cell not in ("", name)
-    ]
-    if not changed or any(re.match(r"[<>+-]?\s*[\d.]", cell) and cell != "1/sr" for _, cell in changed):
-        return False
-    return any(known_unit(cell) or role_of(cell) or quantity_of(cell) or not name for name, cell in changed)
+    pairs = zip_longest(names, map(as_text, row), fillvalue="")
+    changed = [(name, cell) for name, cell in pairs if cell not in ("", name)]
+    for name, cell in changed:
+        role = (role_of(name) or ("",))[0]
+        is_number = re.match(r"[<>+-]?\s*\.?\d", cell) and cell != "1/sr"
+        is_label = role in ("site", "waterbody", "parameter") and not (is_gap(cell) or role_of(cell))
+        if is_number or is_label or (role in ("date", "lon", "lat") and re.search(r"\d", cell)):
+            return False
+    return bool(changed)
 
 
 def _extend_header(names: list[str], units: list[str], row: list[Cell]) -> None:
@@ -98,11 +108,13 @@ def _extend_header(names: list[str], units: list[str], row: list[Cell]) -> None:
         if cell in ("", name):
             continue
         shared = not name or spans[name] > 1 or names[index + 1 : index + 2] == [""]
-        if known_unit(cell):
-            units[index] = cell
-        elif quantity_of(f"{group} {cell}") and shared:  # COD over Cr and Mn
+        if known_unit(cell) or not (shared or quantity_of(cell)):
+            measured = (role_of(name) or ("value",))[0] in ("value", "depth")
+            if measured and not is_gap(cell) and (known_unit(cell) or not split_header(name)[1]):
+                units[index] = cell.strip("()[]（）")
+        elif shared and quantity_of(f"{group} {cell}"):  # COD over Cr and Mn
             names[index] = f"{group} {cell}"
-        elif shared or quantity_of(cell):
+        else:
             names[index] = cell
 
 
@@ -115,7 +127,7 @@ def _without_notes(body: dict[int, list[Cell]], header: list[Cell], label: str) 
     }
     for number, row in reversed(body.items()):
         lead = as_text(next(cell for cell in row if cell != ""))
-        footnote = _filled(row) == 1 and _filled(header) > 1 and re.search(r"[^\W\d]", lead)
+        footnote = _filled(row) == 1 and _filled(header) > 1 and re.search(r"[^\d.,<>+-]", lead)
         if not (footnote or _SUMMARY.fullmatch(lead) or number in notes):
             break
         notes.add(number)
@@ -137,30 +149,16 @@ def name_columns(
         column = cells.iloc[:, index]
         if not name and (column == "").all():
             continue
-        companion = _COMPANION.fullmatch(name)
-        if companion and not companion[1] and counts[name] > 1 and columns:
-            owner = next((other for other in reversed(names[:index]) if not _COMPANION.fullmatch(other)), "")
-            name = f"{owner}_{'units' if companion[2] else 'qualifier'}"
-        elif name and counts[name] > 1:
-            if all(column.equals(cells.iloc[:, at]) for at, other in enumerate(names) if other == name):
-                columns[name] = column
-                continue
-            if role_of(name):
-                raise InputError(f"{label} has {counts[name]} columns called {name!r}; rename all but one")
+        if name and counts[name] > 1:
+            # Each of several parameters may have a column called `unit` or `flag` beside it.
+            if (role_of(name) or ("",))[0] not in ("units", "qualifier", "limit"):
+                if all(column.equals(cells.iloc[:, at]) for at, other in enumerate(names) if other == name):
+                    columns[name] = column
+                    continue
+                if role_of(name):
+                    raise InputError(f"{label} has {counts[name]} columns called {name!r}; keep one")
             name = f"{name} (column {index + 1})"
         columns[name or f"column {index + 1}"] = column
         if unit:
             columns[f"{name}_units"] = pd.Series(unit, index=cells.index, dtype=object)
     return pd.DataFrame(columns, index=cells.index)
-
-
-def companions(headers: Collection[str]) -> dict[str, dict[str, str]]:
-    """For each column, those that hold its "units" and its "qualifier", such as `chl_unit` for `chl`."""
-    by_plain_name = {squash(header): header for header in headers}
-    found: dict[str, dict[str, str]] = {}
-    for header in headers:
-        if (match := _COMPANION.fullmatch(header)) and match[1]:
-            owner = match[1] if match[1] in headers else by_plain_name.get(squash(match[1]))
-            if owner:
-                found.setdefault(owner, {})["units" if match[2] else "qualifier"] = header
-    return found

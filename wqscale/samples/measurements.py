@@ -1,6 +1,10 @@
-"""A table's measurements, each with its unit and any detection limit, and the averaging of replicates."""
+"""A table's measurements, each as a `value` with its `units` and `qualifier`.
+
+A value beyond a detection limit is that limit, with the qualifier `<` or `>`.
+"""
 
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,116 +12,119 @@ import pandas as pd
 from wqscale.core.errors import InputError
 from wqscale.core.progress import log
 from wqscale.samples.files import as_text
-from wqscale.samples.headers import companions
-from wqscale.samples.names import quantity_of, role_of
-from wqscale.samples.numbers import ABOVE, BELOW, qualifier_of, read_numbers
+from wqscale.samples.names import named, quantity_of, role_of, squash
+from wqscale.samples.numbers import ABOVE, AMBIGUOUS, BELOW, is_gap, qualifier_of, read_numbers
 from wqscale.samples.table import Table, each
 from wqscale.samples.units import convert, same_unit, spelled, split_header
 
 UNREADABLE = "unreadable: "
 """Starts a qualifier that holds the message to raise if its column is ever used"""
 
+_COMPANION = re.compile(r"(?i)(.+?)[\s_.]*(?:(units?|uom|单位)|qualifier|flag|sign|remark|符号)")
+_CODE = re.compile(r"0\d+|\d{16,}")
 
-def read_column(
-    table: Table, header: str, units: pd.Series | None = None, qualifiers: pd.Series | None = None
-) -> pd.DataFrame:
-    """One column as `value`, `qualifier` and `units`; a censored value is its limit."""
-    found = read_numbers(table.cells[header], table.settings.decimal, table.marks)
-    if units is not None:
-        found["units"] = found["units"].where(
-            found["units"] != "", each(units, lambda u: spelled(as_text(u)))
+
+def long_measurements(table: Table) -> dict[str, pd.DataFrame]:
+    """Each parameter of a long table, indexed by the rows that hold it."""
+    header = table.roles["value"]
+    units = table["units"] if "units" in table else table.cells.get(f"{header}_units")
+    found = _complete(table, header, _numbers(table, header), units, table["qualifier"])
+    found["units"] = found["units"].replace("", split_header(header)[1] or "")
+    if "limit" in table:
+        limits = _numbers(table, table.roles["limit"])["value"]
+        units = each(table.text("limit_units"), spelled)
+        bare = (found["qualifier"] == BELOW) & ~(found["value"] > 0) & (limits > 0)
+        found["value"] = found["value"].mask(bare, limits)
+        found["units"] = found["units"].mask(bare & (units != ""), units)
+    names = each(table.text("parameter"), lambda name: " ".join(name.split()))
+    table.refuse((names == "") & found["value"].notna(), "value", "has no parameter beside it; name one")
+    groups = found[names != ""].groupby(each(names, str.casefold), sort=False)
+    return {names[rows.index[0]]: _in_one_unit(table, names[rows.index[0]], rows) for _, rows in groups}
+
+
+def wide_measurements(table: Table, headers: list[str]) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """The columns among `headers` that hold numbers, and the headers of those that hold text."""
+    numeric = {h: found for h in headers if _holds_numbers(table, h, found := _numbers(table, h))}
+    companions = _companions(table, headers, numeric)
+    taken = {header for own in companions.values() for header in own.values()}
+    measurements = {}
+    for header, found in numeric.items():
+        if header not in taken:
+            beside = (table.cells.get(companions.get(header, {}).get(k)) for k in ("units", "qualifier"))
+            measurements[header] = _in_one_unit(table, header, _complete(table, header, found, *beside))
+    # A user's column of flags may say more than < and >, so it stays.
+    absorbed = {h for name, own in companions.items() for h in (own.get("units"), f"{name}_qualifier")}
+    return measurements, [header for header in headers if header not in measurements.keys() | absorbed]
+
+
+def _numbers(table: Table, header: str) -> pd.DataFrame:
+    return read_numbers(table.cells[header], table.settings.decimal, table.marks)
+
+
+def _holds_numbers(table: Table, header: str, found: pd.DataFrame) -> bool:
+    numbers = found["value"].count() + (found["problem"] == AMBIGUOUS).sum()
+    if numbers and quantity_of(header):
+        return True
+    if not numbers and not quantity_of(header):
+        return bool((table.cells[header] == "").all())
+    is_code = any(isinstance(cell, str) and _CODE.fullmatch(cell) for cell in table.cells[header].unique())
+    return not is_code and numbers >= (~found["problem"].isin(["", AMBIGUOUS])).sum()
+
+
+def _companions(
+    table: Table, headers: list[str], numeric: dict[str, pd.DataFrame]
+) -> dict[str, dict[str, str]]:
+    """For each numeric column, those that hold its "units" and its "qualifier"."""
+    found: dict[str, dict[str, str]] = {}
+    kinds = {header: (role_of(header) or ("",))[0] for header in headers}
+    familiar = [name for name in numeric if quantity_of(name) not in (None, "depth")]
+    for at, header in enumerate(headers):
+        kind, match = kinds[header], _COMPANION.fullmatch(header)
+        before, after = (
+            [h for h in side if h in numeric] for side in (headers[:at][::-1], headers[at + 1 :])
         )
+        if match and (owners := named(match[1], numeric)):
+            kind = "units" if match[2] else "qualifier"
+        elif header in numeric:
+            continue
+        elif re.match(r"column\d|sign|operator|符号", squash(header)):
+            # A bare sign stands before its number, as it would in one cell.
+            kind, owners = "qualifier", after if table.cells[header].isin([BELOW, ABOVE]).any() else []
+        elif kind in ("units", "qualifier"):
+            owners = familiar if len(familiar) == list(kinds.values()).count(kind) == 1 else before or after
+        else:
+            continue
+        if owners:
+            found.setdefault(owners[0], {}).setdefault(kind, header)
+    return found
+
+
+def _complete(
+    table: Table, header: str, found: pd.DataFrame, units: pd.Series | None, qualifiers: pd.Series | None
+) -> pd.DataFrame:
+    """Add what stands beside the numbers, and keep the message for each that cannot be read."""
+    if units is not None:
+        stated = each(units, lambda unit: "" if is_gap(unit) else spelled(as_text(unit)))
+        found["units"] = found["units"].where(found["units"] != "", stated)
     if qualifiers is not None:
         stated = each(qualifiers, lambda q: q if str(q).startswith(UNREADABLE) else qualifier_of(as_text(q)))
         found["qualifier"] = found["qualifier"].where(found["qualifier"] != "", stated)
-    if not table.lenient:
-        problems = found["problem"][found["problem"] != ""]
+    problems = found["problem"][found["problem"] != ""]
+    if len(problems) and table.lenient:
+        log.info("%s: %d results are codes, not numbers, and count as gaps", table.label, len(problems))
+    elif len(problems):
         found.loc[problems.index, "qualifier"] = [
             _complaint(table, row, f"{cell!r:.60} in column {header!r} {problem}")
             for (row, problem), cell in zip(
                 problems.items(), table.cells[header][problems.index], strict=True
             )
         ]
-    elif count := (found["problem"] != "").sum():
-        log.info("%s: %d values in %r are codes, not numbers, and count as gaps", table.label, count, header)
     return found.drop(columns="problem")
 
 
 def _complaint(table: Table, row: int, text: str) -> str:
     # Without its folder, because the message may end up in a table that is passed on.
     return f"{UNREADABLE}{os.path.basename(table.where(row))}: {text}"
-
-
-def long_measurements(table: Table) -> dict[str, pd.DataFrame]:
-    """Each parameter of a long table, indexed by the rows that hold it."""
-    found = read_column(table, table.roles["value"], table["units"], table["qualifier"])
-    beside = table.cells.get(f"{table.roles['value']}_units")
-    found["units"] = found["units"].replace("", split_header(table.roles["value"])[1] or "")
-    if beside is not None and "units" not in table:
-        found["units"] = found["units"].where(found["units"] != "", each(beside, spelled))
-    if "limit" in table:
-        limits = read_column(table, table.roles["limit"], table["limit_units"])
-        bare = found["qualifier"].isin([BELOW, ABOVE]) & ~(found["value"] > 0) & (limits["value"] > 0)
-        bare &= found["qualifier"] == BELOW
-        found["value"] = found["value"].mask(bare, limits["value"])
-        found["units"] = found["units"].mask(bare & (limits["units"] != ""), limits["units"])
-    names = each(table.text("parameter"), lambda name: " ".join(name.split()) or "unnamed")
-    groups = found.groupby(each(names, str.casefold), sort=False)
-    return {names[rows.index[0]]: _in_one_unit(table, names[rows.index[0]], rows) for _, rows in groups}
-
-
-def wide_measurements(table: Table, headers: list[str]) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """The columns among `headers` that hold numbers, and the headers of those that hold text."""
-    helpers = companions(headers)
-    taken = {header for found in helpers.values() for header in found.values()}
-    headers = [header for header in headers if header not in taken]
-    numeric = {
-        header: found
-        for header in headers
-        if _holds_numbers(header, found := read_column(table, header), table)
-    }
-    for header in headers:
-        role = (role_of(header) or ("",))[0]
-        if (
-            role in ("units", "qualifier")
-            and header not in numeric
-            and (owner := _owner(header, headers, numeric))
-        ):
-            helpers.setdefault(owner, {}).setdefault(role, header)
-    texts = [
-        header for header in table.cells if header in taken or (header in headers and header not in numeric)
-    ]
-    measurements = {}
-    for header, found in numeric.items():
-        own = helpers.get(header, {})
-        if own:
-            found = read_column(
-                table, header, *(table.cells.get(own.get(kind)) for kind in ("units", "qualifier"))
-            )
-            # A column of flags may say more than < and >, so it stays.
-            texts = [text for text in texts if text not in (own.get("units"), f"{header}_qualifier")]
-        measurements[header] = _in_one_unit(table, header, found)
-    return measurements, texts
-
-
-def _owner(header: str, headers: list[str], numeric: dict[str, pd.DataFrame]) -> str | None:
-    """The column that a bare `unit` or `flag` belongs to: the only measurement, or else its neighbour."""
-    familiar = [name for name in numeric if quantity_of(name)]
-    if len(familiar) == 1 or len(numeric) == 1:
-        return (familiar or list(numeric))[0]
-    return next((name for name in reversed(headers[: headers.index(header)]) if name in numeric), None)
-
-
-def _holds_numbers(header: str, found: pd.DataFrame, table: Table) -> bool:
-    if quantity_of(header):
-        return True
-    unreadable = found["qualifier"].str.startswith(UNREADABLE)
-    ambiguous = found["qualifier"][unreadable].str.contains("`decimal`").sum()
-    is_code = any(
-        isinstance(cell, str) and cell.isdigit() and (len(cell) > 15 or (cell[0] == "0" and len(cell) > 1))
-        for cell in table.cells[header].unique()
-    )
-    return not is_code and found["value"].count() + ambiguous >= unreadable.sum() - ambiguous
 
 
 def _in_one_unit(table: Table, name: str, found: pd.DataFrame) -> pd.DataFrame:
@@ -149,23 +156,3 @@ def _in_one_unit(table: Table, name: str, found: pd.DataFrame) -> pd.DataFrame:
             continue
         found.loc[rows, "units"] = main
     return found
-
-
-def average(found: pd.DataFrame, samples: pd.Series) -> pd.DataFrame:
-    """One row for each sample, with the number of `replicates` behind it."""
-    found = found[found["value"].notna() | (found["qualifier"] != "")]
-    sample = samples[found.index]
-    if sample.is_unique:
-        return found.assign(replicates=1).set_axis(sample)
-    qualifier = found["qualifier"]
-    # The first row of a sample decides its qualifier and unit: a mistake, else a measured value, else a limit.
-    rank = np.select(
-        [qualifier.str.startswith(UNREADABLE), qualifier == "", qualifier == BELOW], [0, 1, 2], 3
-    )
-    order = np.lexsort((found["value"].isna(), rank))
-    first = found.iloc[order].set_axis(sample.iloc[order]).loc[lambda rows: ~rows.index.duplicated()]
-    lead = first.loc[sample].set_axis(found.index)
-    halved = (qualifier == BELOW) & (lead["qualifier"] == "")
-    counted = (found["units"] == lead["units"]) & ((qualifier == lead["qualifier"]) | halved)
-    values = found["value"].mask(halved, found["value"] / 2).where(counted)
-    return first.assign(value=values.groupby(sample).mean(), replicates=sample.value_counts())

@@ -48,10 +48,12 @@ _ROLES = {
         detectioncondition sign operator remarkcode censored flag remark detectiegrens 符号""",
     "limit": """detectionlimit lod mdl reportinglimit detectionquantitationlimitmeasuremeasurevalue
         detectionlimitmeasurea 检出限""",
-    "wavelength": "wavelength wavelengthnm wavelengthum wl wvl lambda nm srwl 波长",
+    "wavelength": "wavelength wavelengthnm wavelengthum wvl lambda nm srwl 波长",
 }
 ROLES = {name: (role, rank) for role, names in _ROLES.items() for rank, name in enumerate(names.split())}
 LONG_ROLES = ("parameter", "value", "units", "qualifier", "limit")
+BARE_DEPTHS = ("depth", "深度", "profundidad", "profondeur", "tiefe", "diepte")
+"""Names that leave open whether the depth is the sample's or the lake's."""
 SAMPLE_LABELS = ("sampleid", "sample", "samplename", "样品编号", "样品名称", "name", "id", "编号", "名称")
 """Names that stand for the site when a table must be joined to another and has no better column."""
 

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +13,29 @@ from wqscale.samples.files import Cell
 from wqscale.samples.units import known_unit
 
 BELOW, ABOVE = "<", ">"
+AMBIGUOUS = 'could hold a decimal mark or a thousands mark; set `decimal` to "." or ","'
 
 _GAP = re.compile(
-    r"(?i)[-–—_/\\.?*\s]*|n[./]?a\.?|nan|nat|null|none|nil|missing|no data|n\.?[ms]\.?|nr|<na>|#[a-z/0]+[!?]?"
-    r"|not (measured|sampled|reported|available|analy[sz]ed)|未测|未监测|未检测|缺测|无|无数据"
+    r"(?i)[-–—―_/\\.?*\s]*|n[./]?a\.?|nan|nat|null|none|nil|missing|no data|n\.?[ms]\.?|nr|<na>"
+    r"|#[a-z/0]+[!?]?|not (measured|sampled|reported|available|analy[sz]ed)"
+    r"|未测|未监测|未检测|缺测|无|无数据"
 )
 _NOT_DETECTED = re.compile(
-    r"(?i)<? ?(n\.?d\.?|b?[mi]?dl|b?lo[dq]|rl|bd|bql)|<=?|≤|(present )?below .*|not? ?detect\w*|non-?detect\w*"
+    r"(?i)<? ?(n\.?d\.?|b?[mi]?dl|b?lo[dq]|rl|bd|bql)|<=?|≤|(present )?below .*|no[nt]?[ -]?detect\w*"
     r"|未检出|低于检出限|<检出限"
 )
 _EXCEEDED = re.compile(r"(?i)>=?|≥|(present )?above .*|(on )?bottom|见底")
 _NUMBER = re.compile(r"(?i)(?:([<≤>≥])=?|~)? ?([+-]?(?:\d[\d.,' ]*|[.,]\d+)(?<! ))(e[+-]?\d+)? ?(.*)")
 _NO_DATA_CODES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999]
+# A mark after a bare zero, four digits or a thousands group, or before other than three digits.
+_PLAINLY_DECIMAL = {
+    mark: re.compile(
+        rf"(?m)^[<>]? ?[+-]?(?:(?:0?|\d{{4,}}|\d{{1,3}}(?:[{other} ']\d{{3}})+)[{mark}]\d+"
+        rf"|\d+[{mark}](?:\d\d?|\d{{4,}}))L?$"
+    )
+    for mark, other in (".,", ",.")
+}
+_SIMPLE = re.compile(r"-?(?:\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,}))", re.ASCII)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -37,7 +48,7 @@ class Reading(NamedTuple):
 
 
 _UNREADABLE = Reading(problem="is not a number; correct it, or leave the cell empty")
-_AMBIGUOUS = Reading(problem='could hold a decimal mark or a thousands mark; set `decimal` to "." or ","')
+_AMBIGUOUS = Reading(problem=AMBIGUOUS)
 
 
 def is_gap(cell: Cell) -> bool:
@@ -56,27 +67,28 @@ def _plain(text: str) -> str:
 
 def decimal_marks(cells: pd.Series) -> frozenset[str]:
     """The marks that a column's numbers use in a way that can only be decimal."""
-    texts = "\n".join(cell for cell in cells.unique() if isinstance(cell, str))
-    # After more than three digits, after a bare zero, after the other mark, or before other than three digits.
-    decimal = r"(?m)^[<>]? ?[+-]?(?:(?:\d{4,}|0?|\d[\d%s ']*[%s ']\d{3})%s\d+|\d+%s(?:\d\d?|\d{4,}))L?$"
-    return frozenset(
-        mark
-        for mark, other in (".,", ",.")
-        if mark in texts and re.search(decimal % (other, other, re.escape(mark), re.escape(mark)), texts)
-    )
+    texts = _lines(cells)
+    return frozenset(mark for mark in ".," if mark in texts and _PLAINLY_DECIMAL[mark].search(texts))
+
+
+def _lines(cells: pd.Series) -> str:
+    return "\n".join(cell for cell in cells.unique() if isinstance(cell, str))
+
+
+def _meanings(cells: pd.Series, marks: Collection[str]) -> dict[str, bool | None]:
+    """Whether the mark in 1,234, and in 1.234, is a decimal one in this column; None if nothing tells."""
+    own = decimal_marks(cells)
+    everywhere = own.union(marks)
+    comma = {frozenset(","): True, frozenset("."): False}.get(own or everywhere)
+    if "." in own or "," not in everywhere:
+        return {",": comma, ".": True}
+    groups_thousands = own == everywhere or re.search(r"\d\.\d{3}[.,]\d", _lines(cells))
+    return {",": comma, ".": False if groups_thousands else None}
 
 
 def read_numbers(cells: pd.Series, decimal: str | None = None, marks: Collection[str] = ()) -> pd.DataFrame:
     """A column as the fields of `Reading`. `marks` are the decimal marks of the whole table."""
-    own = decimal_marks(cells)
-    everywhere = {*marks, *own}
-    # What the mark in 1,234 and in 1.234 is: decimal (True), thousands (False) or unknown.
-    is_decimal: dict[str, bool | None] = {
-        ",": {frozenset(","): True, frozenset("."): False}.get(own or frozenset(everywhere)),
-        ".": True if "." in own or "," not in everywhere else False if own == everywhere == {","} else None,
-    }
-    if decimal:
-        is_decimal = {mark: mark == decimal for mark in ".,"}
+    is_decimal = {mark: mark == decimal for mark in ".,"} if decimal else _meanings(cells, marks)
     codes, distinct = pd.factorize(cells)
     found = pd.DataFrame([_read(cell, is_decimal) for cell in distinct], columns=list(Reading._fields))
     found["value"] = without_codes(found["value"].astype(float))
@@ -88,9 +100,9 @@ def without_codes(values: pd.Series) -> pd.Series:
     return values.where(np.isfinite(values) & ~values.isin(_NO_DATA_CODES))
 
 
-def _read(cell: Cell, is_decimal: dict[str, bool | None]) -> Reading:
-    if not isinstance(cell, str):
-        return Reading(cell)
+def _read(cell: Cell, is_decimal: Mapping[str, bool | None]) -> Reading:
+    if not isinstance(cell, str) or _SIMPLE.fullmatch(cell):
+        return Reading(float(cell))
     text = _plain(cell)
     match = _NUMBER.fullmatch(text) if len(text) < 80 else None
     if match is None:

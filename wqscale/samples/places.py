@@ -9,6 +9,7 @@ import pandas as pd
 
 from wqscale.core.errors import InputError
 from wqscale.samples.files import Cell
+from wqscale.samples.names import squash
 from wqscale.samples.numbers import is_gap, read_numbers
 from wqscale.samples.table import Table, each, load_table
 
@@ -114,20 +115,16 @@ def _metres(table: Table, role: str) -> pd.Series:
 
 def _degrees(table: Table, role: str) -> pd.Series:
     hemispheres = "EW" if role in ("lon", "x") else "NS"
-    angles = each(table[role], lambda cell: _angle(cell, hemispheres))
-    example = f"write it as 47.3667 or 47°22'00\"{hemispheres[0]}, or set `crs` if it is projected"
-    table.refuse(
-        each(angles, lambda angle: angle is None),
-        role,
-        f"is not an angle {hemispheres[0]} or {hemispheres[1]}; {example}",
-    )
-    degrees = angles.astype(float).mask(lambda angle: angle.isin([-999, -9999, -99999]))
+    angles = each(table[role], lambda cell: _angle(cell, hemispheres)).astype(float)
+    fix = f"write it as 47.3667 or 47°22'00\"{hemispheres[0]}, or set `crs` if it is projected"
+    table.refuse(angles.abs() == math.inf, role, f"is no angle {' or '.join(hemispheres)}; {fix}")
+    degrees = angles.mask(angles.isin([-999, -9999, -99999]))
     # A header such as `Longitude (°W)` stands for the sign.
     return -degrees.abs() if re.search(rf"(?i)[\W_]{hemispheres[1]}\W*$", table.roles[role]) else degrees
 
 
-def _angle(cell: Cell, hemispheres: str) -> float | None:
-    """Decimal degrees, or degrees with minutes and seconds. NaN for a gap, None for anything else."""
+def _angle(cell: Cell, hemispheres: str) -> float:
+    """Decimal degrees, or degrees with minutes and seconds. NaN for a gap, infinite for anything else."""
     if not isinstance(cell, str):
         return cell
     if is_gap(cell):
@@ -139,16 +136,13 @@ def _angle(cell: Cell, hemispheres: str) -> float | None:
         return float(text)
     match = _ANGLE.fullmatch(text)
     if match is None:
-        return None
+        return math.inf
     before, sign, degrees, minutes, seconds, after = match.groups(default="")
     letter = before or after
-    if (
-        letter not in hemispheres
-        or (minutes and "." in degrees)
-        or max(float(minutes or 0), float(seconds or 0)) > 60
-    ):
-        return None
-    angle = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    sixtieths = float(minutes or 0), float(seconds or 0)
+    if letter not in hemispheres or (minutes and "." in degrees) or max(sixtieths) > 60:
+        return math.inf
+    angle = float(degrees) + sixtieths[0] / 60 + sixtieths[1] / 3600
     return -angle if sign == "-" or letter == hemispheres[1] else angle
 
 
@@ -170,6 +164,10 @@ def _unproject(
     """Degrees from projected coordinates. In Gauss-Krüger grids, surveyors call the northing X."""
     if table.crs is None and x.notna().any() and x.abs().max() <= 180 and y.abs().max() <= 90:
         table.refuse(x.notna(), roles[0], f"is in degrees, but {crs.name} is projected; remove `crs`")
+    for header in table.others:
+        zones = set(table.cells[header]) - {""}
+        if table.crs is None and squash(header) in ("utmzone", "带号") and len(zones) > 1:
+            raise InputError(f"{table.label} mixes zones in {header!r}; give the coordinates in degrees")
     given = to_wgs84(x, y, crs)
     outside = _outside(*given, crs)
     if roles == ("x", "y") and x.notna().any():

@@ -4,7 +4,7 @@ import pandas as pd
 
 from wqscale.core.errors import InputError
 from wqscale.samples.names import squash
-from wqscale.samples.places import to_wgs84
+from wqscale.samples.places import has_coordinates, to_wgs84
 from wqscale.samples.table import Table, each
 
 # Each field's columns, as `squash` leaves their headers; the first that has a value counts.
@@ -52,6 +52,11 @@ def tidy_portal(table: Table) -> pd.Series:
             f"{table.label} is a list of sites, with no results; download the sample results as well, "
             "give them as the path, and this file as `sites`"
         )
+    if not (has_coordinates(table) or table.settings.sites):
+        raise InputError(
+            f"{table.label} has no coordinates; download the portal's site data for the same query, and give "
+            "that file as `sites`"
+        )
     by_plain_name = {squash(header): header for header in table.cells}
     fields = pd.DataFrame("", index=table.cells.index, columns=list(_FIELDS))
     for name, headers in _FIELDS.items():
@@ -76,7 +81,8 @@ def tidy_portal(table: Table) -> pd.Series:
         lon, lat = fields["lon"].copy(), fields["lat"].copy()
         old = says("datum", "NAD27") & (lon != "") & (lat != "")
         if old.any():  # up to 100 m from WGS 84; NAD83 is within 2 m
-            lon[old], lat[old] = to_wgs84(*(pd.to_numeric(v[old], errors="coerce") for v in (lon, lat)), 4267)
+            x, y = (pd.to_numeric(axis[old], errors="coerce") for axis in (lon, lat))
+            lon[old], lat[old] = to_wgs84(x, y, 4267)
         put("lon", lon)
         put("lat", lat)
     table.cells = table.cells[list(table.roles.values())].assign(

@@ -44,6 +44,11 @@ def to_bands(spectra: pd.DataFrame, sensor: Sensor, settings: TableSettings) -> 
         share = weights @ covered
         total = weights @ (np.interp(_GRID, at[measured], values[measured]) * covered)
         np.divide(total, share, out=bands[row], where=share >= MIN_COVERAGE)
+    if np.isnan(bands).all():
+        raise InputError(
+            f"spectra from {at.min():g} to {at.max():g} nm cover no band of {sensor.name}; check `sensor`, "
+            f"and that their wavelengths are at most {MAX_STEP} nm apart"
+        )
     return pd.DataFrame(bands, index=spectra.index, columns=list(curves)).dropna(axis=1, how="all")
 
 

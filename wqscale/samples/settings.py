@@ -1,5 +1,6 @@
 """The keys that say how a table of field samples is read."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
@@ -44,7 +45,7 @@ class SpectraSettings(Settings):
     sheet: str | None = None
     quantity: Annotated[Literal["rrs", "reflectance"] | None, AnyCase] = None
     """What the numbers are, if the headers don't say: Rrs in 1/sr, or water reflectance (pi x Rrs)"""
-    rho: float = Field(0.028, ge=0, le=0.2)
+    rho: float = Field(default=0.028, ge=0, le=0.2)
     """The share of the sky's radiance that the surface reflects"""
     response: File | None = None
     """A file of the bands' spectral responses"""
@@ -71,9 +72,19 @@ class TableSettings(Settings):
     """For numbers such as 1,234, if no other number settles it"""
     encoding: str | None = None
     """Of a text file that is not in UTF-8, UTF-16, GB18030 or Windows-1252"""
-    max_depth: float = Field(2.0, ge=0)
+    max_depth: float = Field(default=2.0, ge=0)
     """Samples from deeper than this, in m, are not used"""
     spectra: SpectraSettings = Field(default_factory=SpectraSettings)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            return codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(
+                f"{encoding!r} is no encoding; give one such as gb18030 or windows-1251"
+            ) from None
 
     @field_validator("crs", mode="before")
     @classmethod

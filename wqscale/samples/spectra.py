@@ -91,7 +91,8 @@ def _take_wide(table: Table) -> Readings:
             wavelength = float(match[2].replace(",", "."))
             if channel is not None and 250 <= wavelength <= 2600:
                 by_channel.setdefault(channel, {})[header] = wavelength
-    readings, taken = {}, []
+    readings: Readings = {}
+    taken: list[str] = []
     for channel, headers in by_channel.items():
         if len(headers) >= MIN_WAVELENGTHS:
             values = np.column_stack([numbers(table, header) for header in headers])
@@ -218,7 +219,7 @@ def separate_spectra(samples: pd.DataFrame, settings: TableSettings) -> pd.DataF
 
 
 def _turned(table: Table, samples: pd.DataFrame) -> tuple[Table, Readings]:
-    """A column for each site, as spectrometers export it. `S1_2` is a replicate of `S1`, unless it is a site."""
+    """A column for each site, as spectrometers export it. `S1_2` is a further scan at `S1`."""
     headers, at = table.others, wavelengths(table)
     known = set(site_key(samples["site"].dropna())) if "site" in samples else set()
     names = pd.Series([as_text(header) for header in headers], dtype=object)

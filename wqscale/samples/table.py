@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,11 @@ from wqscale.core.files import PathLike, as_path
 from wqscale.core.progress import log
 from wqscale.samples import files
 from wqscale.samples.headers import header_score, name_columns, split_sheet
-from wqscale.samples.names import LONG_ROLES, SAMPLE_LABELS, named, role_of, squash
+from wqscale.samples.names import BARE_DEPTHS, LONG_ROLES, SAMPLE_LABELS, named, role_of, squash
 from wqscale.samples.numbers import decimal_marks, is_gap
 from wqscale.samples.settings import TableSettings
 
-Source = PathLike | pd.DataFrame
+Source: TypeAlias = PathLike | pd.DataFrame
 _DATE_IN_TITLE = re.compile(
     r"(?<!\d)(?:(?:19|20)\d\d(?:\s*[-./年_]\s*\d\d?\s*[-./月_]\s*\d\d?|[01]\d[0-3]\d)"
     r"|\d\d?[-.]\d\d?[-.](?:19|20)\d\d)(?!\d)"
@@ -84,7 +84,27 @@ class Table:
 
     def lacks(self, what: str, fix: str) -> InputError:
         shown = ", ".join(self.cells.columns[:15]) + (", ..." if self.cells.shape[1] > 15 else "")
-        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown}")
+        hint = "" if shown.isascii() else " (if these look garbled, set `encoding`, such as gb18030)"
+        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown!s:.400}{hint}")
+
+    def fill_merged_cells(self) -> None:
+        """Saved as CSV, a merged cell leaves its value in the first row and blanks below."""
+        filled: list[str] = []
+        starts = ~pd.Series(self.sheets).duplicated()
+        for role in ("waterbody", "date", "site", "lon", "lat", "x", "y"):
+            blank = self[role] == ""
+            # Coordinates repeat only where the site does, or along the results of a long table.
+            repeats = "site" in filled or ("value" in self and "site" not in self)
+            if (role in ("lon", "lat", "x", "y") and not repeats) or blank[starts].any():
+                continue
+            if blank.sum() > 1 and (blank | blank.shift(-1, fill_value=False)).all():
+                above = pd.Series(blank.index).mask(blank).ffill().astype(int)
+                self.cells[self.roles[role]] = self[role].to_numpy()[above]
+                filled.append(role)
+        if filled:
+            log.info(
+                "%s: blank cells of %s are read as repeating the one above", self.label, ", ".join(filled)
+            )
 
     def label_sites(self) -> None:
         """Let a sample's name or number stand for its site, if nothing else does."""
@@ -132,15 +152,21 @@ def _from_file(source: PathLike, settings: TableSettings) -> list[Table]:
 def _from_sheet(sheet: files.Sheet, declared: set[str], settings: TableSettings) -> Table:
     title, cells = split_sheet(sheet, declared)
     table = _table(sheet.label, cells, settings)
-    if "date" not in table and "year" not in table and not table.text("time").str.contains(r"\d{4}\D").any():
-        # Other dates in a title, such as that of an export, are not the day of sampling.
-        stated = re.search(r"(?i)(采样|监测|取样|sampl\w+ )(日期|时间|date|on)\W*(.{8,14})", title)
-        days = _DATE_IN_TITLE.findall(stated[3] if stated else sheet.name)
-        year, day = re.search(r"(20\d\d)\s*年", title), re.fullmatch(r"\d\d?月\d\d?日", sheet.name)
-        if days or (year and day):
-            table.cells["date"] = days[0] if days else f"{year[0]}{sheet.name}"  # type: ignore[index]
-            table.roles["date"] = "date"
+    dated = "date" in table or "year" in table or table.text("time").str.contains(r"\d{4}\D|\d{5}").any()
+    if not dated and (day := _day_of_sheet(sheet.name, title)):
+        table.cells["date"], table.roles["date"] = day, "date"
     return table
+
+
+def _day_of_sheet(name: str, title: str) -> str | None:
+    """The day of sampling in a sheet's title or name. Other dates in a title may be those of a report."""
+    stated = re.search(r"(?i)(?:采样|监测|取样|sampl\w+ )(?:日期|时间|date|on)\W*(.{8,14})", title)
+    headline = re.search(r"\d{4}年\d\d?月\d\d?日(?=\w*(?:监测|采样|水质))", title)
+    year = re.search(r"20\d\d年", title)
+    for text in (stated and stated[1], name, year and year[0] + name, headline and headline[0]):
+        if day := _DATE_IN_TITLE.search(text or ""):
+            return day[0]
+    return None
 
 
 def _from_frame(frame: pd.DataFrame, label: str, settings: TableSettings) -> Table:
@@ -190,7 +216,7 @@ def _table(label: str, cells: pd.DataFrame, settings: TableSettings) -> Table:
 
 def _find_roles(cells: pd.DataFrame, settings: TableSettings) -> dict[str, str]:
     roles = {role: found[0] for role, name in settings.columns if name and (found := named(name, cells))}
-    candidates = [(header, found) for header in cells if (found := role_of(header))]
+    candidates = [(header, meant) for header in cells if (meant := role_of(header))]
     # An empty column yields to a filled one with a less telling name.
     candidates.sort(key=lambda item: (all(map(is_gap, cells[item[0]])), item[1][1]))
     for header, (role, _) in candidates:
@@ -199,7 +225,9 @@ def _find_roles(cells: pd.DataFrame, settings: TableSettings) -> dict[str, str]:
     unused: list[str] = []
     if not {"parameter", "value"} <= roles.keys():
         unused += LONG_ROLES
-    elif "depth" not in roles and (depth := named("depth", cells) or named("深度", cells)):
+    elif "depth" not in roles and (
+        depth := [header for name in BARE_DEPTHS for header in named(name, cells)]
+    ):
         roles["depth"] = depth[0]
     if "date" in roles or not {"year", "month", "day"} <= roles.keys():
         unused += ["year", "month", "day"]

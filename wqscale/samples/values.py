@@ -53,17 +53,19 @@ def _values(table: pd.DataFrame, header: str, units: str | None) -> tuple[pd.Ser
         try:
             values[rows.index] = convert(values[rows.index], unit, str(units))
         except InputError as error:
-            where = ", ".join(
-                f"{key} {table[key].iloc[rows.index[0]]}" for key in ("site", "date") if key in table
-            )
             raise InputError(
-                f"column {header!r} ({where.removesuffix(' 00:00:00') or f'row {rows.index[0] + 1}'}): {error}; "
+                f"column {header!r}, {_describe(table, rows.index[0])}: {error}; "
                 "correct the unit in the table, or the target's `units`"
             ) from None
     below = found["qualifier"] == BELOW
     limits = values[below].where(lambda limit: limit > 0)
     values[below] = limits.fillna(limits.min()) / 2
     return values.mask(found["qualifier"] == ABOVE).set_axis(table.index), units
+
+
+def _describe(table: pd.DataFrame, row: int) -> str:
+    known = [str(table[key].iloc[row]).removesuffix(" 00:00:00") for key in ("site", "date") if key in table]
+    return f"sample {row + 1}" + (f" ({', '.join(known)})" if known else "")
 
 
 def _readings(table: pd.DataFrame, header: str) -> pd.DataFrame:
@@ -77,7 +79,7 @@ def _readings(table: pd.DataFrame, header: str) -> pd.DataFrame:
         if (wrong := found["problem"] != "").any():
             row = wrong.idxmax()
             raise InputError(
-                f"sample {row + 1}: {column[row]!r:.60} in column {header!r} {found['problem'][row]}"
+                f"{_describe(table, row)}: {column[row]!r:.60} in column {header!r} {found['problem'][row]}"
             )
     for kind in ("qualifier", "units"):
         if f"{header}_{kind}" in table:
