@@ -1,6 +1,7 @@
 """Why a pixel has no value, or why its value deserves care."""
 
 from enum import IntFlag
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,12 @@ def has_flag(flags: NDArray[np.uint16], flag: Flag) -> NDArray[np.bool_]:
 
 def is_clear(flags: NDArray[np.uint16]) -> NDArray[np.bool_]:
     return flags & np.uint16(MASKING) == 0
+
+
+@cache
+def main_reason(flags: int) -> Flag | None:
+    """Why a pixel is blank: the first of its masking flags."""
+    return next(iter(Flag(flags) & MASKING), None)
 
 
 def cf_attributes() -> dict[str, Any]:

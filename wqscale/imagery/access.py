@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -61,10 +61,6 @@ STORES = (
 
 def store_of(href: str) -> Store:
     return next(store for store in STORES if re.match(store.pattern, href))
-
-
-def connection_limit(hrefs: Iterable[str]) -> int | None:
-    return min(filter(None, (store_of(href).connections for href in hrefs)), default=None)
 
 
 def for_gdal(href: str, *, retry: bool = False) -> tuple[str, dict[str, str]]:

@@ -67,6 +67,8 @@ def merged(bodies: tuple[WaterBody, ...]) -> WaterBody:
 
 def read_area(area: Any) -> tuple[WaterBody, ...]:
     """From a vector file, a GeoDataFrame, a geometry in lon/lat, or [west, south, east, north]."""
+    if isinstance(area, tuple) and area and all(isinstance(body, WaterBody) for body in area):
+        return area
     if isinstance(area, list | tuple | np.ndarray):
         return (_box(list(area)),)
     import geopandas

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from wqscale.core.flags import MASKING, Flag, flag_where, has_flag, is_clear
+from wqscale.core.grid import Grid
 from wqscale.core.sensors import Sensor
 from wqscale.features.preparation import Layer, real_glint, swir_bands
 from wqscale.imagery import masks, spectral
@@ -13,6 +14,9 @@ from wqscale.imagery.masks import Flags
 from wqscale.imagery.pixels import Index, Pixels
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset, Scenes, Tile
+
+PIXEL_LOGIC = 1
+"""Raise this when a change alters pixels or flags: stored match-ups and maps then count as stale."""
 
 BLOCK = 1024
 """Pixels on a side that are read at once: the block size of the providers' files."""
@@ -171,3 +175,9 @@ def observe(
 ) -> Observation:
     """Masked reflectance of one pass at `pixels`, whose outline flags are given."""
     return join((StoredTile(reader, tile, pixels, rules) for tile in tiles), outline, names, rules)
+
+
+def source_blocks(window: Grid, tiles: Iterable[Tile]) -> Iterable[Grid]:
+    """A window in pieces, cut where the tiles' own blocks end, so that a masked block is never decoded."""
+    alike = (tile.grid for tile in tiles if (tile.grid.crs, tile.grid.dx) == (window.crs, window.dx))
+    return window.blocks(BLOCK, next(alike, window))

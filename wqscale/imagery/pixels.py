@@ -37,12 +37,19 @@ class Pixels:
             grid, np.arange(grid.height).repeat(grid.width), np.tile(np.arange(grid.width), grid.height)
         )
 
+    @classmethod
+    def where(cls, grid: Grid, mask: NDArray[np.bool_]) -> Self:
+        # Several times faster than np.nonzero.
+        rows = np.arange(grid.height).repeat(np.count_nonzero(mask, axis=1))
+        return cls(grid, rows, np.flatnonzero(mask) - rows * grid.width)
+
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, chosen: Index) -> "Pixels":
-        """A subset, by increasing positions."""
-        return self if len(chosen) == len(self) else Pixels(self.grid, self.rows[chosen], self.cols[chosen])
+        if len(chosen) == len(self) and (chosen[1:] > chosen[:-1]).all():
+            return self
+        return Pixels(self.grid, self.rows[chosen], self.cols[chosen])
 
     def lonlat(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return to_lonlat(self.grid.crs, *self.grid.centres(self.rows, self.cols))

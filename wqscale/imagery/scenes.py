@@ -14,6 +14,7 @@ from wqscale.core.errors import InputError, unknown
 from wqscale.core.files import fingerprint
 from wqscale.core.grid import Grid
 from wqscale.core.sensors import Sensor
+from wqscale.imagery.access import store_of
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.settings import ImagerySettings
 
@@ -158,6 +159,12 @@ class Scenes(Sequence[Overpass]):
     @property
     def reflectance(self) -> str:
         return self.tiles[0].reflectance
+
+    @property
+    def connection_limit(self) -> int | None:
+        """The most files that the provider lets one user read at once."""
+        limits = (store_of(next(iter(tile.bands.values())).href).connections for tile in self.tiles)
+        return min(filter(None, limits), default=None)
 
     def waterbody(self, name: str) -> WaterBody:
         bodies = {body.name: body for body in self.waterbodies}

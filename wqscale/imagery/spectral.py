@@ -13,7 +13,7 @@ from wqscale.imagery.masks import Flags, Mask, dilate, pixels_in
 
 SHADOW_REACH_METRES = 1000
 SMALLEST_CLOUD_METRES = 80
-"""Bright things narrower than this are roofs, beaches and ships."""
+"""Narrower bright things are roofs, beaches and ships; narrower shadows are those of bridges."""
 
 _STAND_INS = {
     "green": ("green",),
@@ -71,7 +71,7 @@ def _is_scum(bands: Mapping[str, Layer]) -> Mask:
 
 def context(grid: Grid) -> int:
     """How many pixels beyond a window `classify` must see."""
-    return pixels_in(SHADOW_REACH_METRES + 2 * SMALLEST_CLOUD_METRES, grid)
+    return pixels_in(SHADOW_REACH_METRES, grid) + 4 * pixels_in(SMALLEST_CLOUD_METRES / 2, grid)
 
 
 def classify(bands: Mapping[str, Layer], grid: Grid, surface: str) -> Flags:
@@ -84,12 +84,16 @@ def classify(bands: Mapping[str, Layer], grid: Grid, surface: str) -> Flags:
         flags[ice] = Flag.SNOW_ICE
         # Cloud is white, where bare ground grows brighter toward SWIR.
         bright &= (bands["swir"] > 0.15) & (bands["swir"] < 1.5 * visible)
-    radius = pixels_in(SMALLEST_CLOUD_METRES / 2, grid)
-    cloud = dilate(~dilate(~bright, radius), radius)
+    cloud = _wide_parts(bright, grid)
     flags[cloud] = Flag.CLOUD
     if cloud.any():
-        flags[_shadow(visible, flags, grid)] = Flag.SHADOW
+        flags[_wide_parts(_shadow(visible, flags, grid), grid)] = Flag.SHADOW
     return flags
+
+
+def _wide_parts(mask: Mask, grid: Grid) -> Mask:
+    radius = pixels_in(SMALLEST_CLOUD_METRES / 2, grid)
+    return dilate(~dilate(~mask, radius), radius)
 
 
 def _shadow(visible: Layer, flags: Flags, grid: Grid) -> Mask:

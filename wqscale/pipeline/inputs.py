@@ -1,0 +1,83 @@
+"""A pipeline's scenes and samples, each found once."""
+
+import logging
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from wqscale.core.files import as_path, safe_name
+from wqscale.core.sensors import Sensor
+from wqscale.imagery.area import read_area
+from wqscale.imagery.find import find_scenes
+from wqscale.imagery.scenes import Scenes
+from wqscale.imagery.settings import ImagerySettings
+from wqscale.pipeline.file import PipelineFile
+from wqscale.pipeline.schema import SampleSettings
+from wqscale.samples.read import read_samples
+from wqscale.samples.settings import TableSettings
+
+log = logging.getLogger(__name__)
+
+
+class Inputs:
+    def __init__(self, file: PipelineFile, *, remember: bool = True) -> None:
+        self.file, self.settings, self.remember = file, file.settings, remember
+        self.output = as_path(file.settings.output)
+        self.state = self.output / ".state"
+        """What spares the next run its work. Nothing is lost if it is deleted."""
+        self._samples: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def area(self) -> Any:
+        with self.file.blame("area"):
+            return None if self.settings.area is None else read_area(self.settings.area)
+
+    @cached_property
+    def scenes(self) -> Scenes | None:
+        return self.settings.imagery and self._find(self.settings.imagery, "imagery")
+
+    @cached_property
+    def other_scenes(self) -> dict[str, Scenes]:
+        sources = self.settings.other_imagery.items()
+        return {label: self._find(imagery, "other_imagery", label) for label, imagery in sources}
+
+    @property
+    def sensor(self) -> Sensor | None:
+        return self.scenes.sensor if self.scenes else None
+
+    def samples(self, key: str = "samples") -> pd.DataFrame:
+        """The table under `samples` or `validation`."""
+        if key not in self._samples:
+            settings: SampleSettings = getattr(self.settings, key)
+            with self.file.blame(key):
+                self._samples[key] = read_samples(
+                    settings.path, sensor=self.sensor, **settings.keywords(TableSettings)
+                )
+        return self._samples[key]
+
+    def is_matched(self, key: str = "samples") -> bool:
+        """Whether that table takes its bands from the imagery, or brings its own."""
+        if self.scenes is None:
+            return False
+        if chosen := getattr(self.settings, key).bands_from:
+            return bool(chosen == "imagery")
+        table = self.samples(key)
+        return key == "validation" or "reflectance" not in table or "scene" in table
+
+    def target_keywords(self, name: str) -> dict[str, Any]:
+        """A target's settings as `train` takes them, with the imagery's glint correction as its default."""
+        imagery = self.settings.imagery
+        inherited = {"glint": imagery.glint} if imagery else {}
+        if imagery and imagery.surface == "vegetation":
+            inherited = {"glint": "none"}
+        return inherited | self.settings.targets[name].model_dump(exclude_unset=True)
+
+    def _find(self, imagery: ImagerySettings, *keys: str) -> Scenes:
+        area = self.area
+        memory = self.state / f"offsets-{safe_name(keys[-1])}.json" if self.remember else None
+        with self.file.blame(*keys):
+            chosen = imagery.model_dump(exclude_unset=True)
+            scenes = find_scenes(area=area, time=self.settings.time, memory=memory, **chosen)
+        log.info("Found %s", repr(scenes).removeprefix("<Scenes: ").partition(";")[0])
+        return scenes

@@ -1,0 +1,169 @@
+"""The stages of a run. Each records a fingerprint of its inputs, and is redone only when that changes."""
+
+import io
+import logging
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from wqscale.core.errors import InputError, ReadError
+from wqscale.core.files import safe_name, write_bytes, write_csv
+from wqscale.imagery.scenes import Scenes
+from wqscale.maps.mapping import map_series
+from wqscale.maps.tables import series_tables
+from wqscale.models.model import NO_SKILL, Model, formula_model, load_model
+from wqscale.models.training import train, training_fingerprint
+from wqscale.pipeline.inputs import Inputs
+from wqscale.samples.matchups import READ_FAILED, match, match_fingerprint, summary
+from wqscale.samples.pairing import MatchSettings
+from wqscale.swarm.checkpoint import checkpoints
+
+log = logging.getLogger(__name__)
+STAGES = ("match", "train", "map", "report")
+
+
+class Run:
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self.settings, self.output = inputs, inputs.settings, inputs.output
+        self.failures: list[str] = []
+        """Work that could not be done, and that the next run will try again."""
+
+    def up_to(self, last: str) -> None:
+        if scenes := self.inputs.scenes:
+            write_csv(self.output / "scenes.csv", scenes.to_frame())
+            self.failures += [tile.reason for tile in scenes.left_out if tile.failed]
+        for stage in STAGES[: STAGES.index(last) + 1]:
+            getattr(self, stage)()
+
+    def match(self) -> None:
+        for name, table in self.tables.items():
+            write_csv(self.output / f"{name}.csv", table)
+
+    def train(self) -> None:
+        for name in ("scores", "predictions"):
+            tables = [getattr(model, name) for model in self.models.values()]
+            write_csv(self.output / f"{name}.csv", pd.concat([t for t in tables if len(t)] or tables))
+
+    def map(self, share: tuple[int, int] | None = None) -> None:
+        if not self.inputs.scenes:
+            return
+        for name in self.models.keys() - self.mapped_targets.keys():
+            log.warning("%s is not mapped, since its model has no skill; `map: always` maps it anyway", name)
+        for label, scenes in {None: self.inputs.scenes, **self.inputs.other_scenes}.items():
+            if models := [
+                self.models[name] for name, source in self.mapped_targets.items() if source == label
+            ]:
+                with self.inputs.file.blame("targets"):
+                    outcome = map_series(scenes, models, self.output, share=share)
+                self.failures += [failure.cause for failure in outcome.failures]
+                log.info("Mapped %d passes; %d were up to date", outcome.new, outcome.current)
+        if share is None:
+            for name, table in zip(("series", "pixels"), self.series, strict=True):
+                write_csv(self.output / f"{name}.csv", table)
+            self._explain_empty_series()
+
+    def report(self) -> None:
+        log.info("The results are in %s", self.output)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Samples beside their bands, by the name of the file that shows them."""
+        tables = {}
+        for key, name in {"samples": "matchups", "validation": "matchups_validation"}.items():
+            if getattr(self.settings, key):
+                scenes = self.inputs.scenes if self.inputs.is_matched(key) else None
+                tables[name] = self._matched(name, scenes, key) if scenes else self.inputs.samples(key)
+        for label, scenes in self.inputs.other_scenes.items() if self.settings.samples else ():
+            tables[_source_table(label)] = self._matched(_source_table(label), scenes, "samples")
+        return tables
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        models = {}
+        for name in self.settings.targets:
+            with self.inputs.file.blame("targets", name):
+                models[name] = (
+                    self._trained(name) if self.settings.targets[name].trains else self.untrained(name)
+                )
+        return models
+
+    @cached_property
+    def mapped_targets(self) -> dict[str, str | None]:
+        """The targets that get maps, each with the label of its imagery; None for the main one."""
+        return {
+            name: model.about.get("imagery") if self.settings.targets[name].trains else None
+            for name, model in self.models.items()
+            if model.verdict != NO_SKILL or self.settings.targets[name].map == "always"
+        }
+
+    @cached_property
+    def series(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The statistics of each map, and each pass's pixels by flag."""
+        bodies = [body.name for body in self.inputs.scenes.waterbodies] if self.inputs.scenes else []
+        return series_tables(self.output, bodies, self.mapped_targets)
+
+    def untrained(self, name: str) -> Model:
+        target, scenes = self.settings.targets[name], self.inputs.scenes
+        if target.saved_model:
+            return load_model(target.saved_model).as_target(name, target.units)
+        assert scenes and target.formula
+        glint = self.inputs.target_keywords(name)["glint"]
+        return formula_model(
+            name, target.formula, sensor=scenes.sensor, bands=scenes.bands, glint=glint, units=target.units
+        )
+
+    def _matched(self, name: str, scenes: Scenes, key: str) -> pd.DataFrame:
+        samples, keywords = self.inputs.samples(key), getattr(self.settings, key).keywords(MatchSettings)
+        with self.inputs.file.blame(key):
+            kept = self.inputs.state / name / f"{match_fingerprint(scenes, samples, **keywords)}.parquet"
+            if kept.exists():
+                return pd.read_parquet(io.BytesIO(kept.read_bytes()))
+            matchups = match(scenes, samples, **keywords)
+        if unread := (matchups["status"] == READ_FAILED).sum():
+            self.failures.append(f"the pixels of {unread} samples could not be read")
+            return matchups
+        for stale in kept.parent.glob("*.parquet"):
+            stale.unlink()
+        write_bytes(kept, stored := matchups.to_parquet())
+        # As the next run will read it, so that both give the model the same fingerprint.
+        return pd.read_parquet(io.BytesIO(stored))
+
+    def _trained(self, name: str) -> Model:
+        matchups, folder = self.tables["matchups"], self.output / "models" / safe_name(name)
+        saved = load_model(folder) if (folder / "model.json").exists() else None
+        if saved and self.failures:
+            log.warning("%s keeps its model until every scene can be read", name)
+            return saved
+        if not (matchups["status"] == "ok").any():
+            kind = ReadError if self.failures else InputError
+            raise kind(f"there is nothing to train on. {summary(matchups)}")
+        keywords: dict[str, Any] = self.inputs.target_keywords(name) | {
+            "seed": self.settings.seed,
+            "sensor": self.inputs.sensor,
+            "validation": self.tables.get("matchups_validation"),
+            "sources": {label: self.tables[_source_table(label)] for label in self.settings.other_imagery},
+        }
+        inputs = training_fingerprint(matchups, name, **keywords)
+        if saved and saved.about.get("inputs") == inputs:
+            return saved
+        log.info("Training %s", name)
+        with checkpoints(self.inputs.state / "searches"):
+            model = train(matchups, name, **keywords)
+            replace(model, about={**model.about, "inputs": inputs}).save(folder)
+        log.info("%s: %s. %s", name, model.verdict, model.about.get("reason", ""))
+        return load_model(folder)
+
+    def _explain_empty_series(self) -> None:
+        series, pixels = self.series
+        observed = set(series["waterbody"])
+        for body in self.inputs.scenes.waterbodies if self.inputs.scenes and self.mapped_targets else ():
+            if body.name not in observed:
+                lost = pixels[pixels["waterbody"] == body.name].select_dtypes("number").sum()
+                why = f"its pixels were mostly {lost.idxmax()}" if lost.any() else "no scene covers it"
+                log.warning("%s was not observed: %s", body.name, why)
+
+
+def _source_table(label: str) -> str:
+    return f"matchups-{safe_name(label)}"
