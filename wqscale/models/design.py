@@ -72,7 +72,7 @@ class Design:
     @property
     def incomplete(self) -> NDArray[np.bool_]:
         """The rows in which some candidate has no value."""
-        return np.isnan(self.matrix).any(axis=1)
+        return np.asarray(np.isnan(self.matrix).any(axis=1))
 
     def take(self, rows: NDArray[np.bool_]) -> Self:
         return replace(self, spectra=self.spectra.take(rows), matrix=self.matrix[rows])
@@ -80,10 +80,10 @@ class Design:
     def _defined(self) -> Self:
         """Without the candidates that are undefined in rows which have all their inputs."""
         whole = np.isfinite([self.spectra.layers[name] for name in self.features.inputs]).all(axis=0)
-        kept = np.isfinite(self.matrix[whole]).all(axis=0)
-        if not kept.any():
+        kept = np.flatnonzero(np.isfinite(self.matrix[whole]).all(axis=0))
+        if not len(kept):
             return self
-        names = [name for name, keep in zip(self.features.names, kept, strict=True) if keep]
+        names = [self.features.names[column] for column in kept]
         return replace(self, features=self.features.subset(names), matrix=self.matrix[:, kept])
 
 

@@ -50,11 +50,11 @@ class Learned:
         return np.clip(values, *self.limits).astype(np.float32, copy=False)
 
     def apply(self, features: NDArray[np.float32]) -> Retrieved:
-        usable = np.isfinite(features).all(axis=0)
+        usable = np.asarray(np.isfinite(features).all(axis=0))
         if self.gated:
             features, usable = features[:-1], usable & (features[-1] != 0)
         values = np.full(len(usable), np.nan, np.float32)
-        outside = np.zeros(len(usable), bool)
+        outside = np.zeros_like(usable)
         if usable.any():
             inputs = features if usable.all() else np.compress(usable, features, axis=1)
             values[usable] = self.values(inputs)

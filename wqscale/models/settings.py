@@ -21,18 +21,18 @@ class SplitSettings(Settings):
 
     by: str = "auto"
     """One of `SPLITS`, or a column that says `train` or `test`, or names groups."""
-    folds: int = Field(5, ge=2, le=100)
-    inner_folds: int = Field(4, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=100)
+    inner_folds: int = Field(default=4, ge=2, le=20)
     """The folds on which a search scores its candidates, within each training side."""
-    test: float | None = Field(None, gt=0, lt=1)
+    test: float | None = Field(default=None, gt=0, lt=1)
     """Hold out this share once, instead of every fold in turn."""
     dates: tuple[datetime.date, ...] = ()
     """Hold out these dates once."""
-    per_date: int | None = Field(None, ge=1)
+    per_date: int | None = Field(default=None, ge=1)
     """Hold out this many samples of each date, at random."""
-    repeats: int = Field(1, ge=1, le=1000)
+    repeats: int = Field(default=1, ge=1, le=1000)
     """Draw the split this many times."""
-    block_size: float | None = Field(None, gt=0)
+    block_size: float | None = Field(default=None, gt=0)
     """The side of a spatial block, m."""
 
     @model_validator(mode="before")
@@ -56,9 +56,9 @@ class SelectionSettings(Settings):
 
     normality: bool = False
     """Drop candidates that are far from normally distributed."""
-    pearson: int | None = Field(None, ge=1)
+    pearson: int | None = Field(default=None, ge=1)
     """Keep this many, the best correlated with the target."""
-    xgboost: int | None = Field(None, ge=1)
+    xgboost: int | None = Field(default=None, ge=1)
     """Keep this many, the most important to XGBoost."""
 
     @model_validator(mode="before")
@@ -80,7 +80,7 @@ class Recipe(Settings):
     transform: Literal["auto", "none", "log", "sqrt", "box-cox"] = "auto"
     params: dict[str, Any] = Field(default_factory=dict)
     """Fixed, not searched."""
-    search: SearchSettings = Field(default_factory=SearchSettings)
+    search: SearchSettings = Field(default_factory=lambda: SearchSettings.parse({}))
     loss: Literal["mse", "mae", "r2"] = "mse"
     """What the search optimises, on inner folds."""
     glint: Glint = "auto"

@@ -131,7 +131,8 @@ def _tables(
 
 
 def _digest(rows: Rows) -> list[Any]:
-    content = hashlib.sha256(rows.y.tobytes())
+    # The rows' labels count, since the evidence cites them.
+    content = hashlib.sha256(rows.y.tobytes() + repr(rows.context.index.tolist()).encode())
     for name, column in rows.context.items():
         # Only which rows share a scene or a pixel matters, not what those are called.
         labels = pd.Series(pd.factorize(column)[0]) if name in ("scene", "pixel") else column
