@@ -321,3 +321,17 @@ def test_match_ups_that_were_written_read_back(read, tmp_path):
     again = read_samples(tmp_path / "matchups.csv")
     pd.testing.assert_frame_equal(again, matchups, check_like=True)
     assert values(again, units="mg/L") == [0.001, 0.004, 0.003, 0.001]
+
+
+def test_a_latitude_settles_the_decimal_mark(read):
+    assert values(read(table(lon=["8,541"], lat=["47,316"], chl=["3,125"]))) == [3.125]
+
+
+def test_the_labels_of_replicates_are_not_averaged(read):
+    samples = read(table(lon=[8, 8], id=[1, 2], split=[0, 1], chl=[1, 3]))
+    assert samples[["id", "split", "chl"]].to_numpy().tolist() == [[1, 0, 2]]
+
+
+def test_a_rejected_result_stays_out_of_the_mean(read):
+    samples = read(table(lon=[8, 8], parameter=["chl"] * 2, value=[4, 90], flag=["", "Rejected"]))
+    assert samples[["status", "chl"]].to_numpy().tolist() == [["ok", 4], ["rejected", 90]]

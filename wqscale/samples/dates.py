@@ -46,7 +46,7 @@ def read_dates(table: Table, lon: pd.Series) -> pd.DataFrame:
     seconds = stamps["seconds"].astype(float)
     # Spreadsheets and databases write midnight for "no time".
     seconds = seconds.mask((seconds == 0) & ((stamps["zone"] == "") | ~(seconds > 0).any()))
-    clock = own_day.fillna(day) + pd.to_timedelta(seconds, unit="s")
+    clock = own_day.fillna(day) + seconds * pd.Timedelta(seconds=1)
 
     default = _zone(table.settings.timezone or "")
     if table.settings.timezone and default is None:

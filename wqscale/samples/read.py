@@ -11,7 +11,8 @@ from wqscale.core.sensors import SENSORS, SensorLike, get_sensor
 from wqscale.samples.dates import read_dates
 from wqscale.samples.depths import profile_depths, sampling_depths
 from wqscale.samples.files import as_text, check_size
-from wqscale.samples.measurements import long_measurements, wide_measurements
+from wqscale.samples.measurements import UNREADABLE, long_measurements, wide_measurements
+from wqscale.samples.names import SAMPLE_LABELS, squash
 from wqscale.samples.places import has_coordinates, read_places
 from wqscale.samples.portal import is_portal, tidy_portal
 from wqscale.samples.replicates import (
@@ -28,6 +29,8 @@ from wqscale.samples.spectra import average_spectra, separate_spectra, take_spec
 from wqscale.samples.table import Source, Table, each, load_table
 
 STANDARD = ("site", "waterbody", "date", "time", "local_time", "lon", "lat", "sample_depth", "status")
+_REJECTED = r"(?i)rejected|invalid|bad|无效"
+_NOT_AVERAGED = (*SAMPLE_LABELS, "split", "set", "fold", "train", "test", "rep", "replicate")
 _ALWAYS_TEXT = ("scene", "sensor", "reflectance", "local_time", "scene_time")
 
 
@@ -55,7 +58,8 @@ def read_samples(path: Source, *, sensor: SensorLike | None = None, **keys: Any)
         log.info("%d of %d samples cannot be used: %s", unused.sum(), len(samples), reasons)
     # A band's unreadable cell is a gap, which no later step could explain.
     for header in samples.filter(regex=r"^B\d\w_qualifier$"):
-        log.warning("%s", samples[header].dropna().iloc[0])
+        for note in samples[header][samples[header].str.startswith(UNREADABLE, na=False)][:1]:
+            log.warning("%s", note.removeprefix(UNREADABLE))
     return samples
 
 
@@ -81,6 +85,7 @@ def _read(
     """The samples, and any spectra of theirs."""
     table = load_table(source, settings)
     status = tidy_portal(table) if is_portal(table) else pd.Series(None, table.cells.index, dtype=object)
+    status = status.mask(table.text("qualifier").str.fullmatch(_REJECTED), "rejected")
     readings = take_spectra(table)
     table.roles.pop("wavelength", None)
     has_bands = _name_bands(table, sensor)
@@ -174,6 +179,8 @@ def _assemble(
     replicates = pd.Series(1.0, index=about.index)
     for header, found in measurements.items():
         refuse_repeated_sheets(table, header, found, ids)
+        if squash(header) in _NOT_AVERAGED:
+            found = _once(found, ids)
         name, mean = _free_name(header, columns), average(found, ids).reindex(about.index)
         columns[name] = mean["value"].astype(float)
         for kind in ("units", "qualifier"):

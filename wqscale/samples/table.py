@@ -69,8 +69,12 @@ class Table:
     @cached_property
     def marks(self) -> frozenset[str]:
         """The decimal marks that the table's numbers plainly use."""
-        dated = {self.roles.get("date"), self.roles.get("time"), self.roles.get("site")}
-        return frozenset().union(*(decimal_marks(self.cells[h]) for h in self.cells if h not in dated))
+        labels = {self.roles.get(role) for role in ("date", "time", "site")}
+        marks = {mark for h in self.cells if h not in labels for mark in decimal_marks(self.cells[h])}
+        # No latitude has thousands, so even 47,316 tells.
+        if not self.settings.crs and any(re.fullmatch(r"-?\d\d?,\d+", str(c)) for c in self["lat"].unique()):
+            marks.add(",")
+        return frozenset(marks)
 
     def where(self, row: int) -> str:
         return f"{self.sheets[row]}, row {self.rows[row]}"
