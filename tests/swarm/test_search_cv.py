@@ -120,10 +120,10 @@ def test_methods_follow_the_estimator():
     features, labels = make_classification(40, 5, random_state=0)
     kernel = wq.SparrowSearchCV(SVC(kernel="precomputed"), {"C": [1, 2]}, cv=2)
     assert cross_val_score(kernel, features @ features.T, labels, cv=2).mean() > 0.7
-    assert not hasattr(kernel, "transform")
+    assert not hasattr(kernel, "transform") and not hasattr(kernel, "fit_transform")
     assert not hasattr(clone(kernel).set_params(refit=False), "predict")
     reducer = wq.SparrowSearchCV(PCA(), {"n_components": [1, 2]}, cv=2, refit=lambda results: 1).fit(features)
-    assert reducer.transform(features).shape[1] == reducer.best_params_["n_components"]
+    assert reducer.fit_transform(features).shape[1] == reducer.best_params_["n_components"]
 
 
 def test_orthogonal_levels_are_scores():

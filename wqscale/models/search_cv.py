@@ -136,6 +136,10 @@ class SparrowSearchCV(MetaEstimatorMixin, BaseEstimator):
     transform = _delegated("transform")
     inverse_transform = _delegated("inverse_transform")
 
+    @available_if(lambda search: hasattr(search, "transform"))
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        return self.fit(X, y, **params).transform(X)
+
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """The best estimator's score, by the metric that the search followed."""
         check_is_fitted(self)
