@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,3 +163,12 @@ def test_the_domain_equals_its_definition(seed, width):
     margin = cdist(scaled_pixels, scaled).min(axis=1) - min(upper + 1.5 * (upper - lower), training.max())
     outside = Domain.fit(samples, weights, [halves, halves[::-1]]).outside(pixels.T)
     assert np.array_equal(outside[abs(margin) > 1e-4], margin[abs(margin) > 1e-4] > 0)
+
+
+def test_a_model_of_the_first_format_still_opens():
+    """Saved by wqscale 0.1.0 from simulated samples. Never save it again: users hold files like it."""
+    model = load_model(Path(__file__).parent / "format_1")
+    spectrum = {"B02": 0.015, "B03": 0.035, "B04": 0.02, "B05": 0.017, "B06": 0.006, "B07": 0.005}
+    (value,) = model.predict(pd.DataFrame([spectrum]))
+    assert (value, *model.interval.bounds(value)) == pytest.approx((14.7069, 10.4266, 19.7216), rel=1e-4)
+    assert model.scores["n"][0] == 20

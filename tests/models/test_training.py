@@ -199,6 +199,15 @@ def test_depth_is_blank_where_the_bottom_does_not_show(deepest):
     assert np.array_equal(np.isnan(values), flags == Flag.NO_RETRIEVAL)
 
 
+def test_a_variant_with_its_own_features_does_not_inherit_the_targets():
+    depth = np.random.default_rng(0).uniform(0.5, 8, 60)
+    variants = {"red": {}, "Lyzenga": {"model": "lyzenga"}}
+    model = train(
+        reef_bands(depth).assign(depth=depth), "depth", model="knn", features="B04", compare=variants
+    )
+    assert model.features.names[:3] == ("ln(B02)", "ln(B03)", "ln(B04)")
+
+
 def test_any_regressor_trains_and_predicts():
     model = train(lake(), "chl_a", model=HuberRegressor(), features="ndci", validate=False)
     assert np.corrcoef(np.log(model.predict(lake())), np.log(lake()["chl_a"]))[0, 1] > 0.8

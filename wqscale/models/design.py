@@ -40,8 +40,6 @@ class Design:
         if recipe.model != "auto":
             check_parameters(recipe.model, recipe.params, recipe.search.space)
             own = own_features(recipe.model, sensor, spectra.bands, None, recipe.params)
-        if own and (recipe.features or recipe.selection):
-            raise InputError(f"{recipe.model} has its own features; leave out `features` and `selection`")
         if not (own or recipe.features or informative):
             raise InputError(
                 f"the table holds no {sensor.name} bands, such as {sensor.band_names[0]}; "

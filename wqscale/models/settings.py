@@ -14,6 +14,7 @@ from wqscale.models.regressors.names import MODELS
 from wqscale.swarm.settings import SearchSettings
 
 SPLITS = ("auto", "date", "year", "site", "waterbody", "block", "random")
+OWN_FEATURES = ("lyzenga", "stumpf", "sl2p")
 
 
 class SplitSettings(Settings):
@@ -111,13 +112,11 @@ class Recipe(Settings):
     def _one_or_many(cls, features: Any) -> Any:
         return [features] if isinstance(features, str) else features
 
-    @model_validator(mode="after")
-    def _params_need_a_model(self) -> Self:
-        if "model" in self.model_fields_set:
-            self.check_params()
-        return self
-
     def check_params(self) -> None:
+        if self.model in OWN_FEATURES and (self.features or self.selection or self.normalise):
+            raise InputError(
+                f"{self.model} has its own features; remove `features`, `selection`, `normalise`"
+            )
         if self.model == "auto" and (self.params or self.search.space):
             raise InputError(
                 "`params` and `search.space` belong to one model, and `auto` blends several; name a `model`"
@@ -193,6 +192,8 @@ def _varied(base: Recipe, variant: Recipe) -> Recipe:
     if changes.get("model", base.model) != base.model:
         # One model's parameters mean nothing to another.
         changes = {"params": {}, "search": base.search.model_copy(update={"space": None})} | changes
+        if changes["model"] in OWN_FEATURES:
+            changes = {"features": (), "selection": None, "normalise": False} | changes
     return base.model_copy(update=changes)
 
 
