@@ -105,7 +105,7 @@ def with_wqscale(name: str, table: Table, candidates: int, seed: int) -> dict[st
     search = SearchSettings.parse({"max_evals": candidates, "space": SPACES[name]})
     (fitted,) = fit_all([FitJob(name, *table, search=search, seed=seed)])
     assert fitted.search
-    assert len(fitted.search.history) == candidates
+    assert 0.9 * candidates <= len(fitted.search.history) <= candidates
     return fitted.search.params
 
 

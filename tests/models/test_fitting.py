@@ -85,21 +85,24 @@ def test_losses_are_scikit_learns(loss, scoring, offset):
 
 def test_boosting_stops_early_on_noise_unless_its_rounds_are_fixed():
     noise = np.random.default_rng(3).normal(size=len(y))
-    settings = {"search": {"max_evals": 2}, "y": noise}
+    settings = {"search": {"birds": 3, "iterations": 1}, "y": noise}
     free, fixed = fit_all([job("xgboost", **settings), job("xgboost", **settings, params={"trees": 200})])
     assert free.params["n_estimators"] < 100
     assert fixed.params["n_estimators"] == 200
     assert free.loss < fixed.loss
 
 
-def test_the_default_search_steps_learning_rates_and_the_published_ones_do_not():
-    space = {"trees": {"low": 2, "high": 5}, "learning_rate": loguniform(0.1, 0.2)}
-    jobs = [
-        job("adaboost", {"method": each, "max_evals": 20, "space": space}) for each in ("default", "levy")
-    ]
-    stepped, free = ({tried["learning_rate"] for tried, _ in f.search.history} for f in fit_all(jobs))
-    assert {0.2} < stepped <= {0.1, 0.119, 0.141, 0.168, 0.2}
-    assert len(free) > 5
+def test_the_default_search_scores_each_boosting_fit_at_several_lengths():
+    space = {"trees": {"low": 2, "high": 8}, "learning_rate": loguniform(0.1, 0.2)}
+    ours, published = fit_all(
+        [job("adaboost", {"method": each, "max_evals": 36, "space": space}) for each in ("default", "levy")]
+    )
+    assert len(ours.search.history) == len(published.search.history) == 36
+    assert [tried["trees"] for tried, _ in ours.search.history] == [4, 6, 8] * 12
+    assert len({tried["trees"] for tried, _ in published.search.history}) > 3
+    assert (ours.search.params, ours.loss) == min(ours.search.history, key=lambda entry: entry[1])
+    for tried, loss in ours.search.history[:3]:
+        assert fit_all([job("adaboost", "none", params=tried, want_out_of_fold=True)])[0].loss == loss
 
 
 def test_fixed_parameters_are_not_searched():

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import product
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from wqscale.core.settings import Settings, plain_key
 from wqscale.models.compiled.base import Array, Compiled
 from wqscale.models.regressors.job import FitJob, Fitted
 from wqscale.models.regressors.plans import Plan, Task
-from wqscale.models.regressors.study import Fold, Memo, Study, by_row, evaluate, loss_of
+from wqscale.models.regressors.study import Fold, Memo, Study, by_row, evaluate, loss_of, with_extras
 from wqscale.swarm.driver import Problem, Result
 from wqscale.swarm.settings import SearchSettings
 from wqscale.swarm.space import Space
@@ -58,9 +59,9 @@ class Regressor(Fitter, Generic[P]):
     def budget(self, job: FitJob) -> int:
         return 60
 
-    def extras(self, job: FitJob) -> Sequence[Mapping[str, Any]]:
-        """Parameters that every candidate of the default space is tried with, at no further cost."""
-        return [{}]
+    def free_of_cost(self, space: dict[str, Any], max_evals: int | None) -> dict[str, list[Any]]:
+        """Values of a searched parameter that one fit can score together."""
+        return {}
 
     def defaults(self, job: FitJob) -> dict[str, Any]:
         """Those defaults that depend on the data."""
@@ -105,19 +106,23 @@ class Regressor(Fitter, Generic[P]):
         return fitted
 
     def tune(self, job: FitJob, settings: SearchSettings) -> Plan[tuple[Study, P, Result | None]]:
-        space = self.searched(job)
-        extras = [{}] if job.search.space else self.extras(job)
-        fixed = self.defaults(job) | dict(job.params)
+        space, fixed = self.searched(job), self.defaults(job) | dict(job.params)
+        # The published searches move in every dimension. Ours leaves out those that come free with a fit.
+        free = self.free_of_cost(space, settings.max_evals) if settings.method == "default" else {}
+        extras = [dict(zip(free, values, strict=True)) for values in product(*free.values())]
         study = Study(self, job.X, job.y, job.folds, fixed, job.seed, job.loss, extras, Memo())
-        if settings.method == "none" or not job.folds or not (space or len(extras) > 1):
+        if settings.method == "none" or not job.folds or not space:
             return study, self.configure(fixed), None
+        space = {name: values for name, values in space.items() if name not in free}
+        if settings.max_evals:
+            settings = settings.model_copy(update={"max_evals": settings.max_evals // len(extras)})
         usual = {self.key(name): value for name, value in self.describe(self.configure(fixed)).items()}
         start = {name: usual[self.key(name)] for name in space if usual.get(self.key(name)) is not None}
         (search,) = yield [
             Problem(evaluate, study, Space(space), settings, job.seed, self.budget(job), start, self.batch)
         ]
-        winner = next(each for each in search.evaluations if each.loss == search.loss)
-        return study, self.configure(fixed | search.params | (winner.details or {})), search
+        search = with_extras(search, extras) if free else search
+        return study, self.configure(fixed | search.params), search
 
     def searched(self, job: FitJob) -> dict[str, Any]:
         if job.search.space:

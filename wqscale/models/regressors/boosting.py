@@ -15,29 +15,10 @@ from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor, affordable, log_range
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.study import Fold
-from wqscale.swarm.space import Range, Space
+from wqscale.swarm.space import Space
 
-RATE_STEP = 1.25
-"""The most that one learning rate exceeds the last, where the number of rounds fills in between them."""
-
-
-class _Steps:
-    """A range of learning rates as a distribution over a few of them, so that candidates share fits."""
-
-    def __init__(self, rates: Range) -> None:
-        self.rates = rates
-        count = math.ceil(math.log(rates.high / rates.low, RATE_STEP)) + 1
-        steps = [float(f"{rate:.3g}") for rate in np.geomspace(rates.low, rates.high, count)]
-        self.steps = np.clip(steps, rates.low, rates.high)
-
-    def ppf(self, share: Any) -> Array:
-        low, high = self.rates.bounds
-        wanted = np.log(self.rates.values(low + np.atleast_1d(share) * (high - low)))
-        return self.steps[np.abs(wanted[:, None] - np.log(self.steps)).argmin(axis=1)]
-
-    def cdf(self, rate: float) -> float:
-        low, high = self.rates.bounds
-        return (self.rates.coordinate(rate) - low) / (high - low)
+LENGTHS = 10
+"""How many numbers of rounds each fit is scored at, unless the budget is small or the space is."""
 
 
 class BoostingParams(Settings):
@@ -65,7 +46,7 @@ class Boosting(Regressor[B]):
 
     def space(self, job: FitJob) -> dict[str, Any]:
         deepest = 6 if len(job.y) > 300 else 5
-        return {
+        return self.rounds() | {
             "max_depth": {"low": 1, "high": deepest, "integer": True},
             "learning_rate": log_range(0.02, 0.2),
         }
@@ -73,21 +54,28 @@ class Boosting(Regressor[B]):
     def budget(self, job: FitJob) -> int:
         return affordable(job, 8, 5, rows=1000)
 
-    def extras(self, job: FitJob) -> Sequence[Mapping[str, Any]]:
-        if "n_estimators" in map(self.key, job.params):
-            return [{}]
-        most = self.parameters.model_fields["n_estimators"].default
-        return [{"n_estimators": most * tenths // 10} for tenths in range(1, 11)]
+    def free_of_cost(self, space: dict[str, Any], max_evals: int | None) -> dict[str, list[Any]]:
+        name = next((name for name in space if self.key(name) == "n_estimators"), None)
+        if name is None or len(space) == 1:
+            return {}
+        (rounds,) = Space({name: space[name]}).dimensions
+        count = LENGTHS
+        if max_evals:
+            n_fits = Space({other: space[other] for other in space if other != name}).size
+            count = int(max(1, min(LENGTHS, round(math.sqrt(max_evals) / 2)), max_evals / n_fits))
+        levels = rounds.levels(count + 1)
+        lengths = rounds.values(levels if len(levels) == rounds.size else levels[1:])
+        return {name: lengths} if len(lengths) <= (max_evals or math.inf) / 2 else {}
 
-    def searched(self, job: FitJob) -> dict[str, Any]:
-        space = super().searched(job)
-        names = {self.key(name): name for name in space}
-        if job.search.method == "default" and {"learning_rate", "n_estimators"} <= set(names):
-            name = names["learning_rate"]
-            (rates,) = Space({name: space[name]}).dimensions
-            if isinstance(rates, Range) and 0 < rates.low < rates.high and not rates.integer:
-                space[name] = _Steps(rates)
-        return space
+    def rounds(self) -> dict[str, Any]:
+        """The default range of rounds, as a space."""
+        return {
+            "n_estimators": {
+                "low": 1,
+                "high": self.parameters.model_fields["n_estimators"].default,
+                "integer": True,
+            }
+        }
 
     def fit(self, X: Array, y: Array, params: B, seed: int) -> Compiled:
         return self.compile(self.train(X, y, params, seed))

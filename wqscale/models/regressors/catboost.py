@@ -45,7 +45,7 @@ class CatBoost(Boosting[CatBoostParams]):
 
     def space(self, job: FitJob) -> dict[str, Any]:
         small = len(job.y) <= 300
-        return {
+        return self.rounds() | {
             "depth": {"low": 2 if small else 4, "high": 5 if small else 7, "integer": True},
             "learning_rate": log_range(0.03, 0.15),
         }

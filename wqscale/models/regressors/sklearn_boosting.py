@@ -54,7 +54,10 @@ class AdaBoost(Boosting[AdaBoostParams]):
     parameters = AdaBoostParams
 
     def space(self, job: FitJob) -> dict[str, Any]:
-        return {"max_depth": {"low": 2, "high": 8, "integer": True}, "learning_rate": log_range(0.02, 2)}
+        return self.rounds() | {
+            "max_depth": {"low": 2, "high": 8, "integer": True},
+            "learning_rate": log_range(0.02, 2),
+        }
 
     def train(self, X: Array, y: Array, params: AdaBoostParams, seed: int) -> tuple[list[Any], Array]:
         random, of_tree = np.random.RandomState(seed), np.random.RandomState()

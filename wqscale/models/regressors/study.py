@@ -1,9 +1,10 @@
 """Scoring a regressor's candidates on folds."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.job import Folds, Loss
 from wqscale.models.regressors.plans import one_thread
-from wqscale.swarm.driver import Evaluation
+from wqscale.swarm.driver import Evaluation, Result
 
 if TYPE_CHECKING:
     from wqscale.models.regressors.base import Regressor
@@ -89,10 +90,18 @@ def evaluate(study: Study, candidates: list[dict[str, Any]]) -> list[Evaluation]
     tried = [configure({**study.fixed, **each, **extra}) for each in candidates for extra in study.extras]
     with one_thread():
         losses = loss_of(study.held_out(tried), study.y, study.folds, study.loss)
-    return [
-        Evaluation(row.min(), study.extras[int(row.argmin())] or None)
-        for row in losses.reshape(len(candidates), -1)
-    ]
+    return [Evaluation(row.min(), row.tolist()) for row in losses.reshape(len(candidates), -1)]
+
+
+def with_extras(search: Result, extras: Sequence[Mapping[str, Any]]) -> Result:
+    """The same search, with an entry for every candidate at each of its extra parameters."""
+    history, evaluations = [], []
+    for (params, _), evaluation in zip(search.history, search.evaluations, strict=True):
+        losses = [math.nan] * len(extras) if evaluation.cause else evaluation.details
+        history += [({**params, **extra}, loss) for extra, loss in zip(extras, losses, strict=True)]
+        evaluations += [Evaluation(loss, cause=evaluation.cause) for loss in losses]
+    best = next(params for params, loss in history if loss == search.loss)
+    return replace(search, params=best, history=history, evaluations=evaluations)
 
 
 def loss_of(held_out: Array, y: Array, folds: Folds, loss: Loss) -> Array:
