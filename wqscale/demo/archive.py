@@ -57,10 +57,11 @@ class Scene(NamedTuple):
             contents[2, inside] = lake.dissolved(time)
         greenness = np.clip(0.6 + 0.2 * waves(np.random.default_rng(seed), x, y, 300), 0, 1)
         clearness = rng.choice([9, 1.2, 0.3, -9], p=[0.5, 0.25, 0.15, 0.1]) if cloudy else 9
-        cloud = waves(rng, x, y, 900) > clearness
+        cloud = waves(rng, x, y, max(900, grid.width * grid.dx / 3)) > clearness
         shadow = np.roll(cloud, (-12, -8), (0, 1)) & ~cloud
         glint = rng.choice([0, rng.uniform(0.03, 0.06)], p=[0.85, 0.15]) * (1 + 0.05 * waves(rng, x, y, 500))
-        return cls(water, *contents, greenness, cloud, shadow, glint, rng.uniform(0.001, 0.004))
+        haze = rng.uniform(0.001, 0.004)
+        return cls(water, contents[0], contents[1], contents[2], greenness, cloud, shadow, glint, haze)
 
     @property
     def scum(self) -> NDArray[np.bool_]:

@@ -1,4 +1,4 @@
-"""A simple bio-optical model: the reflectance of water, land and cloud at any wavelength. For simulation only."""
+"""A simple bio-optical model, for simulation: the reflectance of water, land and cloud at any wavelength."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ _DEEP_CANOPY = (0.02, 0.02, 0.04, 0.015, 0.05, 0.27, 0.42, 0.45, 0.44, 0.17, 0.0
 
 
 def water_reflectance(nm: Any, chlorophyll: Any, suspended: Any, dissolved: Any = 0.6) -> Any:
-    """pi x Rrs from chlorophyll-a (mg m-3), suspended matter (g m-3) and dissolved absorption at 440 nm (1/m)."""
+    """pi x Rrs from chlorophyll-a (mg m-3), suspended matter (g m-3) and CDOM absorption at 440 nm (1/m)."""
     pigment = 0.030 * _peak(nm, 440, 50) + 0.005 * _peak(nm, 620, 30) + 0.018 * _peak(nm, 672, 14)
     absorption = (
         np.exp(np.interp(nm, _WATER_NM, np.log(_WATER_ABSORPTION)))

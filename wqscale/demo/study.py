@@ -31,6 +31,10 @@ samples:
 targets:
   chl_a: {units: mg m-3}
   suspended_matter: {formula: spm_nechad}
+monitor:
+  title: Simulated Lake
+  note: The lake, its scenes and its field samples are simulated. None of this is real data.
+  thresholds: {chl_a: 24}
 output: out
 """
 

@@ -43,6 +43,7 @@ _FOREL_ULE_LOWER_LIMITS = (227.168, 220.977, 209.994, 190.779, 163.084, 132.999,
 # fmt: on
 _GONS_BACKSCATTER = "(1.61 * max(rededge3, 0) / (0.082 - 0.6 * rededge3))"
 _DOGLIOTTI_RED, _DOGLIOTTI_NIR = _nechad("red", 228.1, 0.1641), _nechad("nir08", 3078.9, 0.2112)
+_BLUEST_RATIO = "max(coastal, blue) / green"
 _DOGLIOTTI_WEIGHT = "((red - 0.05) / 0.02)"
 
 INDICES = {
@@ -145,12 +146,12 @@ ALGORITHMS = {
         "clear water, here taken as up to 20 mg m-3",
     ),
     "chl_oc3": NamedFeature(
-        f"10 ^ ({_polynomial('log10(max(coastal, blue) / green)', 0.3308, -2.6684, 1.5990, 0.5525, -1.4876)})",
+        f"10 ^ ({_polynomial(f'log10({_BLUEST_RATIO})', 0.3308, -2.6684, 1.5990, 0.5525, -1.4876)})",
         "Chlorophyll-a from the greater blue band over green",
         "O'Reilly 1998, with the coefficients of Pahlevan 2020",
         "mg m-3",
         "chlorophyll",
-        "(chl_oc3 <= 20) * (max(coastal, blue) / green > 0.25)",
+        f"(chl_oc3 <= 20) * ({_BLUEST_RATIO} > 0.25)",
         "clear water, here taken as up to 20 mg m-3",
     ),
     "spm_nechad": NamedFeature(

@@ -17,6 +17,7 @@ Layer = NDArray[np.float32]
 # Light from the shore lifts a lake's SWIR to about 0.01 but hardly touches the visible bands, so
 # subtracting it does harm. `auto` fades the correction in between these two levels.
 GLINT_ONSET, GLINT_CERTAIN = 0.015, 0.025
+GLINT_NOTICEABLE = 0.004
 # Glint is nearly as bright at 2200 nm as at 1600 nm; vegetation and soil are much darker there.
 SHORE_SLOPE, GLINT_SLOPE = 0.65, 0.8
 
@@ -55,7 +56,7 @@ class Preparation:
             prepared |= {name: band - glint for name, band in bands.items() if name not in self.swir}
         if self.normalise:
             mean = reduce(np.add, (prepared[name] for name in self.normalise)) / len(self.normalise)
-            prepared = {name: band / mean for name, band in prepared.items()}
+            prepared = {name: np.divide(band, mean) for name, band in prepared.items()}
         return prepared
 
 
@@ -69,8 +70,15 @@ def real_glint(swir: list[Layer]) -> Layer:
     level = _darkest(swir)
     glint = level * _ramp(level, GLINT_ONSET, GLINT_CERTAIN)
     if len(swir) == 2:
-        glint *= _ramp(swir[1] / np.maximum(swir[0], np.float32(GLINT_ONSET)), SHORE_SLOPE, GLINT_SLOPE)
+        glint *= _ramp(np.divide(swir[1], np.maximum(swir[0], GLINT_ONSET)), SHORE_SLOPE, GLINT_SLOPE)
     return glint
+
+
+def shows_glint(swir: list[Layer]) -> NDArray[np.bool_]:
+    """Whether there is glint that matters, bright enough to correct or not."""
+    if len(swir) == 1:
+        return swir[0] > GLINT_ONSET
+    return (swir[1] > GLINT_NOTICEABLE) & (swir[1] > GLINT_SLOPE * swir[0])
 
 
 def _darkest(swir: list[Layer]) -> Layer:

@@ -1,4 +1,4 @@
-"""How each kind of link is opened. Credentials are looked up here, at the moment of reading, and go no further."""
+"""How each kind of link is opened. Credentials are looked up at the moment of reading, and go no further."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""The lazy cube. This module alone imports stackstac, which plans the graph; our reader supplies the pixels."""
+"""The lazy cube. This module alone imports stackstac, which plans the graph for our own reader."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial

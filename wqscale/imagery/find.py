@@ -123,8 +123,8 @@ class _Search:
         path = None if memory is None else as_path(memory)
         offsets = read_json(path) if path and path.exists() else {}
         new = [tile for tile in unchecked if tile.fingerprint not in offsets]
-        offsets |= self._each(
-            lambda t: (t.fingerprint, offset_in_pixels(t, sensor)), new, lambda tile: tile.id
+        offsets.update(
+            self._each(lambda t: (t.fingerprint, offset_in_pixels(t, sensor)), new, lambda tile: tile.id)
         )
         if path:
             write_json(path, offsets)

@@ -1,6 +1,7 @@
 """Flags from a product's own classification, and from the outline of the water body."""
 
 import math
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,8 @@ Mask = NDArray[np.bool_]
 SHORE_METRES = 30
 OTHER_SURFACE = {"water": Flag.LAND, "vegetation": Flag.NOT_VEGETATION}
 """The flag of a pixel that is not the surface being mapped."""
+
+_RASTERIZING = threading.Lock()  # rasterio swaps the process's warning filters while it works
 
 _SCL_FLAGS = {
     0: Flag.NO_DATA,
@@ -107,6 +110,7 @@ def outline_flags(body: WaterBody, grid: Grid) -> Flags:
     outline = shapely.clip_by_rect(body.projected(grid.crs), *padded.padded(2).bounds)
     outside = np.ones(padded.shape, bool)
     if not outline.is_empty:
-        outside = rasterio.features.geometry_mask([outline], padded.shape, padded.transform)
+        with _RASTERIZING:
+            outside = rasterio.features.geometry_mask([outline], padded.shape, padded.transform)
     flags = flag_where(outside, Flag.OUTSIDE) | flag_where(dilate(outside, reach) & ~outside, Flag.SHORE)
     return np.ascontiguousarray(flags[grid.slices_in(padded)])

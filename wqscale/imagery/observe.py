@@ -8,7 +8,7 @@ import numpy as np
 from wqscale.core.flags import MASKING, Flag, flag_where, has_flag, is_clear
 from wqscale.core.grid import Grid
 from wqscale.core.sensors import Sensor
-from wqscale.features.preparation import Layer, real_glint, swir_bands
+from wqscale.features.preparation import Layer, shows_glint, swir_bands
 from wqscale.imagery import masks, spectral
 from wqscale.imagery.masks import Flags
 from wqscale.imagery.pixels import Index, Pixels
@@ -24,7 +24,6 @@ BLOCK = 1024
 DARKEST = 0.00015
 """Earth Search stores negative reflectance as 0.0001. In a visible band, either means a failed correction."""
 BRIGHTEST = 1.5
-HEAVY_GLINT = 0.02
 
 
 class Rules(NamedTuple):
@@ -108,7 +107,7 @@ def _radiometry_flags(bands: dict[str, Layer], size: int, rules: Rules) -> Flags
     flags = flag_where(np.isnan(brightest), Flag.NO_DATA)
     flags |= flag_where(brightest > BRIGHTEST, Flag.SATURATED) | flag_where(darkest < DARKEST, Flag.DARK)
     if rules.surface == "water" and (swir := swir_bands(rules.sensor, bands)):
-        flags |= flag_where(real_glint([bands[name] for name in swir]) > HEAVY_GLINT, Flag.GLINT)
+        flags |= flag_where(shows_glint([bands[name] for name in swir]), Flag.GLINT)
     return flags
 
 
@@ -146,7 +145,7 @@ class StoredTile:
         assert window and asset.scheme
         classes, _ = self.reader.read_window(asset, window, None if asset.scheme == "udm2" else asset.layer)
         dense = masks.add_margins(masks.SCHEMES[asset.scheme](classes, self.rules.surface), window, margin)
-        samples = dense[lookup.window.slices_in(window)].ravel().take(lookup.index)
+        samples = dense[lookup.window.slices_in(window)].ravel().take(lookup.positions)
         if lookup.beyond is not None:
             samples[lookup.beyond] = Flag.NO_DATA
         return np.bitwise_or.reduce(samples) if len(samples) > 1 else samples[0]

@@ -35,7 +35,7 @@ def _merit(tile: Tile) -> tuple[str, str, bool, float]:
 
 
 def _is_superseded(tile: Tile, better: list[Tile]) -> bool:
-    """The same product, or an older processing of ground that newer ones cover. Halves of a strip both stay."""
+    """The same product, or an older processing of the same ground. Halves of a strip both stay."""
     if tile.product and any(other.product == tile.product for other in better):
         return True
     newer = [o.footprint for o in better if o.place == tile.place and o.baseline != tile.baseline]

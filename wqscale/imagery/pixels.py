@@ -20,7 +20,7 @@ NODE_SPACING = 32
 class Lookup(NamedTuple):
     window: Grid
     """The part of the source that is needed."""
-    index: Index
+    positions: Index
     """`(sample, pixel)` positions in the flattened window. A pixel coarser than the source has several."""
     beyond: NDArray[np.bool_] | None
     """Where samples fall off the source; None if nowhere."""

@@ -23,8 +23,17 @@ from wqscale.imagery.access import for_gdal, redacted, store_of
 from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.scenes import Asset
 
-REMOTE_ATTEMPTS = 4
 T = TypeVar("T")
+
+# Made once. Each holds a thread-local, and Python 3.11 deadlocks if one is collected while Dask's
+# profiler is reading the stacks.
+_REMOTE_ATTEMPTS = Retrying(
+    stop=stop_after_attempt(4),
+    wait=wait_exponential(0.25),
+    retry=retry_if_exception_type((RasterioError, OSError)),
+    reraise=True,
+)
+_ONE_ATTEMPT = Retrying(stop=stop_after_attempt(1), reraise=True)
 
 # A missing grid is reported as an error that names the file.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -60,7 +69,7 @@ class Reader:
         if lookup is None:
             return np.full(len(pixels), np.nan, np.float32)
         window, file_nodata = self.read_window(asset, lookup.window, asset.layer)
-        stored = window.ravel().take(lookup.index)
+        stored = window.ravel().take(lookup.positions)
         values = as_reflectance(stored, asset, file_nodata)
         if lookup.beyond is not None:
             values[lookup.beyond] = np.nan
@@ -82,23 +91,18 @@ class Reader:
 
     def use(self, href: str, action: Callable[[Any], T]) -> T:
         """Run `action` on the open file. Any failure may be an expired link, so it is signed again."""
-        attempts = Retrying(
-            stop=stop_after_attempt(REMOTE_ATTEMPTS if is_remote(href) else 1),
-            wait=wait_exponential(0.25),
-            retry=retry_if_exception_type((RasterioError, OSError)),
-            before_sleep=lambda _: self._close(href),
-            reraise=True,
-        )
         try:
             with self._locks[href]:
-                return attempts(
-                    lambda: self._attempt(href, action, attempts.statistics["attempt_number"] > 1)
-                )
+                for attempt in _REMOTE_ATTEMPTS if is_remote(href) else _ONE_ATTEMPT:
+                    with attempt:
+                        result = self._attempt(href, action, retry=attempt.retry_state.attempt_number > 1)
         except (RasterioError, OSError) as error:
-            cause = error.__cause__ or error
-            raise ReadError(redacted(f"cannot read {href}: {cause}")) from None
+            raise ReadError(redacted(f"cannot read {href}: {error.__cause__ or error}")) from None
+        return result
 
     def _attempt(self, href: str, action: Callable[[Any], T], retry: bool) -> T:
+        if retry:
+            self._close(href)
         path, options = for_gdal(href, retry=retry)
         with rasterio.Env(**options):
             if href not in self._datasets:

@@ -17,7 +17,7 @@ _any_case = BeforeValidator(lambda word: word.strip().lower() if isinstance(word
 
 class ImagerySettings(Settings):
     source: str | list[str]
-    """earth-search, planetary-computer, cdse, a STAC API's URL, a catalog or item file, or rasters (a glob)."""
+    """earth-search, planetary-computer, cdse, a STAC API's URL, a catalog or item file, or rasters."""
     sensor: str | dict[str, Any] | None = None
     """A name from `wqscale list sensors`, or a declaration. Default: what the scenes say, else Sentinel-2."""
     collection: str | None = None

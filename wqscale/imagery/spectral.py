@@ -86,6 +86,8 @@ def classify(bands: Mapping[str, Layer], grid: Grid, surface: str) -> Flags:
         bright &= (bands["swir"] > 0.15) & (bands["swir"] < 1.5 * visible)
     cloud = _wide_parts(bright, grid)
     flags[cloud] = Flag.CLOUD
+    if surface == "water" and "swir" in bands:
+        flags[_structures(bands["swir"], flags, grid)] = Flag.LAND
     if cloud.any():
         flags[_wide_parts(_shadow(visible, flags, grid), grid)] = Flag.SHADOW
     return flags
@@ -99,11 +101,20 @@ def _wide_parts(mask: Mask, grid: Grid) -> Mask:
 def _shadow(visible: Layer, flags: Flags, grid: Grid) -> Mask:
     """Near a cloud, and under half as bright as the same surface around it."""
     reach = pixels_in(SHADOW_REACH_METRES, grid)
-    usable = flags == 0
+    darker = visible < _mean_nearby(visible, flags == 0, reach // 2) / 2
+    return (flags == 0) & darker & dilate(has_flag(flags, Flag.CLOUD), reach)
+
+
+def _structures(swir: Layer, flags: Flags, grid: Grid) -> Mask:
+    """Bridges, boats and banks too narrow to fill a pixel: they stand out from the water around in SWIR."""
+    around = _mean_nearby(swir, flags == 0, pixels_in(SMALLEST_CLOUD_METRES, grid))
+    return (flags == 0) & (swir > around + 0.015) & (swir > 1.5 * around)
+
+
+def _mean_nearby(values: Layer, usable: Mask, radius: int) -> NDArray[np.float64]:
     # Whole numbers add exactly, so the result is the same wherever the window starts.
-    brightness = np.where(usable, visible * 10_000, 0).astype(np.int64)
-    darker = 2 * brightness * _box_sums(usable, reach // 2) < _box_sums(brightness, reach // 2)
-    return usable & darker & dilate(has_flag(flags, Flag.CLOUD), reach)
+    counts = np.where(usable, np.clip(values, -10, 10) * 10_000, 0).astype(np.int64)
+    return _box_sums(counts, radius) / np.maximum(_box_sums(usable, radius), 1) / 10_000
 
 
 def _box_sums(values: NDArray[np.int64] | Mask, radius: int) -> NDArray[np.int64]:

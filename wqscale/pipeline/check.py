@@ -9,6 +9,7 @@ from wqscale.features.featureset import GEOMETRY, FeatureSet
 from wqscale.imagery.scenes import Scenes
 from wqscale.maps.mapping import checked_models
 from wqscale.maps.plan import stored_tiles
+from wqscale.models.training import check_target
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.stages import Run
 from wqscale.samples.pairing import MatchSettings, pair
@@ -54,7 +55,7 @@ def _size(scenes: Scenes, targets: int) -> str:
         pixels += passes * targets * body.projected(grid.crs).area / (grid.dx * grid.dy)
     return (
         f"Job: at most {maps:,.0f} maps of {pixels / 1e6:,.1f} million pixels in all, in "
-        f"{maps * FILES_PER_MAP:,.0f} files and about {pixels * BYTES_PER_PIXEL / 1e6:,.0f} MB; cloud makes it less"
+        f"{maps * FILES_PER_MAP:,.0f} files and about {pixels * BYTES_PER_PIXEL / 1e6:,.0f} MB"
     )
 
 
@@ -66,7 +67,7 @@ def _samples(key: str, inputs: Inputs) -> list[str]:
         with inputs.file.blame(key):
             pairings = pair(inputs.scenes, samples, settings).values()
         timely = sum(bool(pairing.candidates) for pairing in pairings)
-        line += f", {len(pairings)} usable and in the area, {timely} of those with a pass within {settings.within}"
+        line += f", {len(pairings)} usable in the area, {timely} of those with a pass in {settings.within}"
     return [line]
 
 
@@ -77,6 +78,7 @@ def _target(name: str, inputs: Inputs) -> list[str]:
         if samples is None:
             assert scenes
             return [f"Target {name}: {checked_models(scenes, Run(inputs).untrained(name))[name].label}"]
+        check_target(target, inputs.sensor)
         values, units = target_values(samples, name, target.column, target.units)
         for recipe in target.recipes().values():
             if source := inputs.other_scenes[recipe.imagery] if recipe.imagery else scenes:

@@ -28,6 +28,7 @@ _RECIPES = (("targets", "*"), ("targets", "*", "compare", "*"))
 _PATH_KEYS = {
     ("area",),
     ("output",),
+    ("monitor", "stations"),
     ("cluster", "scheduler_file"),
     *((group, *keys) for group in ("samples", "validation") for keys in _SAMPLE_FILES),
     *((*recipe, "params", "coefficients") for recipe in _RECIPES),

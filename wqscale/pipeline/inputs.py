@@ -35,7 +35,7 @@ class Inputs:
 
     @cached_property
     def scenes(self) -> Scenes | None:
-        return self.settings.imagery and self._find(self.settings.imagery, "imagery")
+        return self._find(self.settings.imagery, "imagery") if self.settings.imagery else None
 
     @cached_property
     def other_scenes(self) -> dict[str, Scenes]:

@@ -10,6 +10,7 @@ from wqscale.core.settings import Settings
 from wqscale.imagery.settings import ImagerySettings, parse_period
 from wqscale.maps.mapping import check_target_names
 from wqscale.models.settings import TargetSettings
+from wqscale.monitor.settings import MonitorSettings
 from wqscale.pipeline.clusters import ClusterSettings
 from wqscale.samples.pairing import MatchSettings
 from wqscale.samples.settings import TableSettings
@@ -37,6 +38,7 @@ class Pipeline(Settings):
     validation: SampleSettings | None = None
     """Separate samples on which each final model is scored."""
     targets: dict[str, TargetSettings] = Field(min_length=1)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     output: str = "out"
     seed: int = Field(0, ge=0, lt=2**32)
@@ -74,6 +76,7 @@ class Pipeline(Settings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        self.monitor.check_targets(self.targets)
         for name, target in self.targets.items():
             if target.trains and self.samples is None:
                 raise InputError(f"target {name!r} needs `samples` to train on, or else a `formula`")

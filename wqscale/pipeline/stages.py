@@ -16,6 +16,7 @@ from wqscale.maps.tables import series_tables
 from wqscale.models.model import NO_SKILL, Model, formula_model, load_model
 from wqscale.models.training import train, training_fingerprint
 from wqscale.pipeline.inputs import Inputs
+from wqscale.pipeline.reporting import write_report
 from wqscale.samples.matchups import READ_FAILED, match, match_fingerprint, summary
 from wqscale.samples.pairing import MatchSettings
 from wqscale.swarm.checkpoint import checkpoints
@@ -51,7 +52,7 @@ class Run:
             return
         for name in self.models.keys() - self.mapped_targets.keys():
             log.warning("%s is not mapped, since its model has no skill; `map: always` maps it anyway", name)
-        for label, scenes in {None: self.inputs.scenes, **self.inputs.other_scenes}.items():
+        for label, scenes in [(None, self.inputs.scenes), *self.inputs.other_scenes.items()]:
             if models := [
                 self.models[name] for name, source in self.mapped_targets.items() if source == label
             ]:
@@ -65,7 +66,7 @@ class Run:
             self._explain_empty_series()
 
     def report(self) -> None:
-        log.info("The results are in %s", self.output)
+        log.info("The report is %s", write_report(self))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:

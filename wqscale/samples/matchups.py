@@ -122,7 +122,7 @@ def _read_round(
         place = first.candidates[members[0][1]], first.body, first.grid, centres
         return members, read_windows, (*place, Rules.of(scenes), settings.window, settings.max_cv)
 
-    spectra = {}
+    spectra: dict[tuple[int, int], Spectrum] = {}
     for members, result in runner.results(map(call, groups.values()), keep_going=True):
         if isinstance(result, ReadError):
             log.error("%s", result)

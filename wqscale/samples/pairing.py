@@ -25,7 +25,7 @@ NEAR_OUTLINE_DEGREES = 0.0003
 
 class MatchSettings(Settings):
     within: str = "1d"
-    """How far apart in time a sample and a pass may be: `3h`, `0d`, `2d`, or `any` for what doesn't change."""
+    """How far apart a sample and a pass may be: `3h`, `0d`, `2d`, or `any` for what doesn't change."""
     window: int = Field(3, ge=1, le=15)
     """Pixels on a side, an odd number."""
     max_cv: float = Field(0.15, gt=0)
@@ -117,9 +117,9 @@ def _misplaced(bodies: Sequence[WaterBody], lon: Any, lat: Any) -> InputError:
         "the coordinates seem to lack their signs; west and south are negative": (-lon, -lat),
     }
     fitting = (advice for advice, moved in guesses.items() if (_owners(bodies, *moved) >= 0).any())
-    centre = bodies[0].lonlat.centroid
+    centre, middle = bodies[0].lonlat.centroid, np.nanmedian([lon, lat], axis=1)
     return InputError(
-        f"no sample lies in the area: they are near lon {np.nanmedian(lon):.3f}, lat {np.nanmedian(lat):.3f}, "
+        f"no sample lies in the area: they are near lon {middle[0]:.3f}, lat {middle[1]:.3f}, "
         f"and {bodies[0].name!r} is near lon {centre.x:.3f}, lat {centre.y:.3f}; "
         f"{next(fitting, 'check `area`, and the `crs` of the samples')}"
     )

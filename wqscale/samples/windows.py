@@ -1,7 +1,6 @@
 """The pixels around samples, read directly and reduced to one spectrum each."""
 
 import math
-import warnings
 from collections import Counter
 from typing import NamedTuple
 
@@ -47,9 +46,9 @@ def read_windows(
         seen = observe(reader, overpass.tiles, pixels, outline, names, rules)
     values = np.stack([seen.spread(name).reshape(len(centres), -1) for name in names])
     visible = [470 < rules.sensor.band(name).centre < 710 for name in names]
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of windows with no pixel left
-        medians = np.nanmedian(values, axis=2)
-        variation = np.median(_variation(values[visible] if any(visible) else values), axis=0)
+    values[:, np.isnan(values[0]).all(axis=1)] = 0  # windows with no pixel left, which their flags will fail
+    medians = np.nanmedian(values, axis=2)
+    variation = np.median(_variation(values[visible] if any(visible) else values), axis=0)
     return [
         _judge(flags, dict(zip(names, median.tolist(), strict=True)), float(cv), max_cv)
         for flags, median, cv in zip(seen.flags.reshape(len(centres), -1), medians.T, variation, strict=True)

@@ -1,0 +1,90 @@
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wqscale import InputError
+from wqscale.core.files import as_path, safe_name, write_csv
+from wqscale.core.grid import Grid
+from wqscale.core.runner import TASKS_PER_THREAD, Runner
+from wqscale.core.sensors import get_sensor
+
+
+@given(st.text(), st.text())
+def test_file_names_are_harmless_and_distinct(one, other):
+    name = safe_name(one)
+    assert name
+    assert not set(name) & set('/\\.:*?"<>| \0')
+    assert len(name.encode()) < 255
+    assert (name.lower() == safe_name(other).lower()) == (one == other)
+
+
+def test_a_spreadsheet_will_not_run_our_tables(tmp_path):
+    table = pd.DataFrame({"=head": ["=cmd|x", "@sum", "-1+2", "-3.5", "Lac Léman"], "value": -1.0})
+    write_csv(as_path(tmp_path / "table.csv"), table)
+    read = pd.read_csv(tmp_path / "table.csv")
+    assert list(read["'=head"]) == ["'=cmd|x", "'@sum", "'-1+2", "-3.5", "Lac Léman"]
+    assert (read["value"] == -1).all()
+
+
+@given(st.integers(-50, 50), st.integers(-50, 50), st.integers(1, 40), st.integers(1, 40), st.integers(3, 20))
+def test_blocks_cover_a_grid_once_and_follow_the_anchor(row, col, height, width, size):
+    anchor = Grid("EPSG:32633", 300_000.0, 5e6, 10.0, 10.0, 1, 1)
+    grid = anchor.window(row, col, height, width)
+    covered = np.zeros(grid.shape, int)
+    for block in grid.blocks(size, anchor):
+        covered[block.slices_in(grid)] += 1
+        top, left = block.offset_in(anchor)
+        assert (top // size, left // size) == (
+            (top + block.height - 1) // size,
+            (left + block.width - 1) // size,
+        )
+    assert (covered == 1).all()
+
+
+@pytest.mark.parametrize("spelling", ["B04", "b4", "red", "SR_B4", "Band 4"])
+def test_a_band_has_many_spellings(spelling):
+    assert get_sensor("Sentinel_2").find(spelling) == "B04"
+
+
+def test_roles_follow_wavelength_not_band_number():
+    assert get_sensor("landsat").find("nir") == "B05"
+    assert get_sensor("superdove").find("red") == "B06"
+    assert get_sensor("landsat").find("rededge1") is None
+
+
+def test_a_badly_declared_sensor_shows_the_form():
+    with pytest.raises(InputError, match="centre and width"):
+        get_sensor({"name": "camera", "bands": ["B01"]})
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_the_runner_keeps_a_bounded_window(on_cluster, request):
+    if on_cluster:
+        request.getfixturevalue("client")
+    started = []
+
+    def calls(shared):
+        for number in range(100):
+            started.append(number)
+            yield number, dict.get, (shared, number)
+
+    with Runner() as runner:
+        for done, (tag, result) in enumerate(
+            runner.results(calls(runner.share({n: -n for n in range(100)})))
+        ):
+            assert result == -tag
+            assert len(started) - done <= TASKS_PER_THREAD * runner.threads
+    assert done == 99
+
+
+def test_a_task_makes_its_own_calls_in_turn():
+    def nested():
+        with Runner() as inner:
+            return next(inner.results([(0, threading.get_ident, ())]))[1] == threading.get_ident()
+
+    with Runner() as runner:
+        assert next(runner.results([(0, nested, ())]))[1]

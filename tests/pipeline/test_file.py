@@ -1,0 +1,108 @@
+import pytest
+
+from tests.support.scenes import WATER, raster
+from tests.support.servers import wqscale
+from wqscale import InputError
+from wqscale.pipeline.check import check
+from wqscale.pipeline.file import read_pipeline
+from wqscale.pipeline.inputs import Inputs
+
+CLEAN = """\
+imagery:
+  source: scenes/*.tif
+  scale: 0.0001
+samples:
+  path: field.csv
+targets:
+  chl_a: {units: mg m-3}
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    folder = tmp_path / "my study [2021]"
+    raster(folder / "scenes/20210601.tif", WATER)
+    (folder / "field.csv").write_text("date,lon,lat,chl_a\n2021-06-01,15.004,52.348,12\n")
+    (folder / "pipeline.yaml").write_text(CLEAN)
+    return folder / "pipeline.yaml"
+
+
+def checked(path):
+    return check(Inputs(read_pipeline(path), remember=False))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("imagery", "Imagery").replace("units", "UNITS").replace("0.0001", "1e-4").encode(),
+        CLEAN.replace("scenes/", ".\\scenes\\").replace("samples:\n  path:", "\n# é\nsamples:").encode(),
+    ],
+)
+def test_resavings_mean_the_same(study, saved):
+    clean = checked(study)
+    study.write_bytes(saved)
+    assert checked(study) == clean
+    assert "1 of those with a pass" in clean[-2]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("scale:", "scael:", "line 3: imagery: unknown key 'scael'; did you mean 'scale'"),
+        ("targets:", "target:", "line 6: unknown key 'target'; did you mean 'targets'"),
+        ("0.0001", "tiny", "line 3: imagery.scale: should be a valid number"),
+        ("units:", "model: catbost, units:", "line 7: targets.chl_a.model: .*did you mean 'catboost'"),
+        ("  path: field.csv", "  window: 3", "samples.path: this key is required"),
+        ("field.csv", "field.csv\n  window: 4", "line 6: samples.window: .*use 3 or 5"),
+        ("field.csv", "feld.csv", "line 4: samples: .*feld.csv"),
+        ("scenes/", "nowhere/", "line 1: imagery: no raster matches"),
+        ("chl_a:", "chla_x:", "line 7: targets.chla_x: .*chl_a"),
+        ("units: mg m-3", "features: [B07/B04]", "line 7: targets.chl_a: .*B07"),
+        ("units: mg m-3", "formula: B04 +", "line 7: targets.chl_a: cannot read the expression"),
+        ("  scale", "\tscale", "line 3: not valid YAML"),
+        ("samples:", "imagery:", "line 4: not valid YAML: found duplicate key"),
+        ("samples:\n  path: field.csv\n", "", "needs `samples`"),
+        ("imagery:", "time: 2021/2020\nimagery:", "line 1: time: .*ends before it starts"),
+        ("chl_a: {units: mg m-3}", "time: {formula: B04}", "rename that target"),
+        ("0.0001", "!!python/object/apply:os.getcwd []", "imagery.scale"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place_and_fix(study, right, wrong, message):
+    study.write_text(CLEAN.replace(right, wrong))
+    with pytest.raises(InputError, match=f"pipeline.yaml.*{message}"):
+        checked(study)
+
+
+def test_check_lists_every_mistake(study):
+    study.write_text(CLEAN.replace("chl_a: {units: mg m-3}", "one: {formula: B07}\n  two: {column: nitrate}"))
+    with pytest.raises(InputError, match=r"(?s)targets\.one.*targets\.two"):
+        checked(study)
+
+
+def test_a_file_that_expands_without_end_is_refused(study):
+    levels = [f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]" for n in range(1, 12)]
+    study.write_text("\n".join(["k0: &k0 [a]", *levels]))
+    with pytest.raises(InputError, match="expands to more than"):
+        read_pipeline(study)
+
+
+def test_bad_input_is_one_line_and_status_2(study):
+    study.write_text(CLEAN.replace("scale:", "scael:"))
+    result = wqscale("run", study)
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert not (study.parent / "out").exists()
+
+
+def test_init_writes_a_valid_file_and_overwrites_none(tmp_path):
+    assert wqscale("init", tmp_path / "new").returncode == 0
+    assert read_pipeline(tmp_path / "new").settings.imagery.source == "earth-search"
+    assert wqscale("init", tmp_path / "new").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("what", "entry"), [("features", "ndci"), ("models", "catboost"), ("sensors", "superdove")]
+)
+def test_listings(what, entry):
+    assert entry in wqscale("list", what).stdout
