@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterable
 from enum import StrEnum
@@ -13,6 +14,7 @@ import typer
 from wqscale import __version__
 from wqscale.core.errors import InputError, WqscaleError
 from wqscale.core.progress import log, terminal
+from wqscale.pipeline.stopping import Stopped, stop_on_signals
 
 if TYPE_CHECKING:
     from wqscale.pipeline.file import PipelineFile
@@ -27,7 +29,13 @@ app = typer.Typer(
 
 PipelinePath = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline file.")]
 Output = Annotated[str | None, typer.Option(metavar="DIR", help="Instead of the file's `output`.")]
-Cluster = Annotated[str | None, typer.Option(help="local, threads, or a scheduler such as tcp://host:8786.")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        help="local, threads, slurm, allocation, a scheduler such as tcp://host:8786, or {key: value, ...}."
+    ),
+]
+Wait = Annotated[bool, typer.Option("--wait", help="If another run has this output, follow it.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -78,10 +86,12 @@ def check(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None
 
 
 def _stage_command(stage: str) -> Callable[..., None]:
-    def command(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None) -> None:
+    def command(
+        pipeline: PipelinePath, output: Output = None, cluster: Cluster = None, wait: Wait = False
+    ) -> None:
         from wqscale.pipeline.run import run_pipeline
 
-        run_pipeline(_read(pipeline, output, cluster), stage)
+        run_pipeline(_read(pipeline, output, cluster), stage, wait=wait)
 
     return command
 
@@ -89,8 +99,72 @@ def _stage_command(stage: str) -> Callable[..., None]:
 app.command("run", help="Run every stage, doing only what is missing or stale.")(_stage_command("report"))
 app.command("match", help="Run up to the match-ups.")(_stage_command("match"))
 app.command("train", help="Run up to the models and their scores.")(_stage_command("train"))
-app.command("map", help="Run up to the maps and series.csv.")(_stage_command("map"))
+
+
+@app.command("map")
+def map_(
+    pipeline: PipelinePath,
+    output: Output = None,
+    cluster: Cluster = None,
+    wait: Wait = False,
+    share: Annotated[str | None, typer.Option(metavar="I/N", help="Only this part of a job array.")] = None,
+) -> None:
+    """Run up to the maps and series.csv."""
+    from wqscale.pipeline.run import run_pipeline, run_share
+
+    if share is None:
+        run_pipeline(_read(pipeline, output, cluster), "map", wait=wait)
+        return
+    parts = re.fullmatch(r"(\d{1,6})/(\d{1,6})", share)
+    if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
+        raise InputError(f"cannot read --share {share!r}; write it as 1/8 up to 8/8")
+    run_share(_read(pipeline, output, cluster), (int(parts[1]) - 1, int(parts[2])), wait=wait)
+
+
 app.command("report", help="Run up to the report.")(_stage_command("report"))
+
+
+@app.command()
+def submit(
+    pipeline: PipelinePath,
+    output: Output = None,
+    cluster: Cluster = None,
+    array: Annotated[
+        int | None, typer.Option(metavar="N", min=2, max=10_000, help="Train once, then map in N jobs.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the scripts, and submit nothing.")] = False,
+) -> None:
+    """Run as a batch job that requeues itself near its walltime."""
+    from wqscale.pipeline.submit import Submission
+
+    submission = Submission(_read(pipeline, output, cluster), array)
+    if dry_run:
+        _echo(job.script for job in submission.jobs())
+    else:
+        _echo(f"Submitted job {number}: {name}" for name, number in submission.submit().items())
+        typer.echo(f"The scripts and their logs are in {submission.folder}")
+
+
+@app.command()
+def fetch(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None, wait: Wait = False) -> None:
+    """Copy the needed pixels into the output, so that runs need no network."""
+    from wqscale.pipeline import fetch as fetching
+
+    fetching.fetch(_read(pipeline, output, cluster), wait=wait)
+
+
+@app.command()
+def export(
+    output: Annotated[str, typer.Argument(metavar="OUTPUT", help="A run's output folder.")],
+    destination: Annotated[str, typer.Argument(metavar="DEST", help="A name ending in .zarr or .nc.")],
+    waterbody: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which, if there are several.")
+    ] = None,
+) -> None:
+    """Write a series as Zarr or NetCDF."""
+    from wqscale.maps.export import export_series
+
+    typer.echo(f"Wrote {export_series(output, destination, waterbody=waterbody)}")
 
 
 @app.command()
@@ -158,8 +232,12 @@ def _set_up_logging() -> None:
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
     _set_up_logging()
+    stop_on_signals()
     try:
         app()
+    except Stopped as cause:
+        typer.echo(f"Stopped by {cause}. Finished work is kept, and the next run does the rest.", err=True)
+        sys.exit(1)
     except (WqscaleError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -18,6 +18,10 @@ class ReadError(WqscaleError, OSError):
     """Imagery or a catalog that could not be read, even after retries."""
 
 
+class WriteError(WqscaleError, OSError):
+    """An output that takes no more files. Unlike a bad scene, it ends the run."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among `choices`, suggesting the nearest one."""
     known = {str(choice).casefold(): str(choice) for choice in choices}

@@ -1,15 +1,19 @@
 """Files that appear whole or not at all, on a disk or in an object store."""
 
+import errno
 import hashlib
 import json
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from upath import UPath
 
-from wqscale.core.errors import InputError, require
+from wqscale.core.errors import InputError, WqscaleError, WriteError, require
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,15 +34,40 @@ def is_remote(path: PathLike) -> bool:
 
 def write_bytes(path: UPath, content: bytes) -> None:
     """Replace `path` in one step. An object store does that by itself."""
-    if is_remote(path):
-        path.write_bytes(content)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        if is_remote(path):
+            path.fs.pipe_file(path.path, content)
+            return
+        final = Path(str(path))
+        final.parent.mkdir(parents=True, exist_ok=True)
+        partial = final.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            partial.replace(final)
+        except BaseException:
+            with suppress(OSError):
+                partial.unlink()
+            raise
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Make a failure to write say where, and what to do."""
     try:
-        partial.write_bytes(content)
-        os.replace(str(partial), str(path))
-    finally:
+        yield
+    except WqscaleError:
+        raise
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = (
+            "make room, and run again: finished work is kept" if is_full else "check the path and its rights"
+        )
+        raise WriteError(f"cannot write {path}: {error.strerror or error}; {advice}") from None
+
+
+def remove_partial_files(folder: UPath) -> None:
+    """Those that `write_bytes` was filling when its process was killed."""
+    for partial in Path(str(folder)).rglob(f".{'[0-9a-f]' * 32}.partial"):
         partial.unlink(missing_ok=True)
 
 

@@ -1,54 +1,28 @@
 """Running calls as Dask futures on the current client, or on local threads when there is none."""
 
+import pickle
 import queue
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from uuid import uuid4
 
 from wqscale.core.errors import WqscaleError
-
-if TYPE_CHECKING:
-    from distributed import Client
+from wqscale.core.resources import cpu_count, one_thread
+from wqscale.core.workers import Workers, current_workers, scheduler_lost
 
 TASKS_PER_THREAD = 4
 """Enough in flight to hide the scheduler's latency; few enough that its load is independent of the job."""
 
-WORKER_PATIENCE = 1800
-"""Seconds that a cluster may have no worker at all before its tasks are given up."""
-
 Call = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 """A tag that comes back with the result, a function, and its arguments."""
 
-_connect: ContextVar[Callable[[], "Client | None"] | None] = ContextVar("connect", default=None)
 _thread = threading.local()
-
-
-@contextmanager
-def cluster_on_demand(connect: Callable[[], "Client | None"]) -> Iterator[None]:
-    """Let runners call `connect` when they first have work, so that an idle run starts no cluster."""
-    token = _connect.set(connect)
-    try:
-        yield
-    finally:
-        _connect.reset(token)
-
-
-def current_client() -> "Client | None":
-    if connect := _connect.get():
-        return connect()
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].Client.current()
-    except ValueError:
-        return None
 
 
 class Runner:
@@ -69,16 +43,17 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._running and self._client:
-            self._client.cancel(list(self._running))
+        if self._running and self._workers and self._workers.client.status == "running":
+            with suppress(OSError):  # a lost scheduler has cancelled them already
+                self._workers.client.cancel(list(self._running))
         self._cleanup.close()
 
     def share(self, value: Any) -> Any:
         """Send a large argument to the cluster once. Pass the result to tasks, as a whole argument."""
-        if self._client is None:
+        if self._workers is None:
             return value
         # Unlike scattered data, a task's result is made again when its worker dies.
-        return self._client.submit(_Held(value), key=f"shared-{uuid4().hex}")
+        return self._workers.client.submit(pickle.loads, _pickled(value), key=f"shared-{uuid4().hex}")
 
     def submit(self, tag: Any, function: Callable[..., Any], *arguments: Any) -> None:
         """Queue a call. This may be done while `results` is being read."""
@@ -99,41 +74,43 @@ class Runner:
                 self._start(*call)
             if not self._running:
                 return
-            future = self._next_finished()
+            try:
+                future = self._finished.get(timeout=1)
+            except queue.Empty:
+                continue
             tag = self._running.pop(future)
             try:
                 result = future.result()
             except Exception as error:
+                if future.cancelled():
+                    raise scheduler_lost() from None
+                result = _explained(error)
                 if not keep_going:
-                    raise
-                result = error
+                    raise result from result.__cause__
             yield tag, result
 
     @property
     def threads(self) -> int:
-        """How many tasks can run at once, just now."""
-        if self._client:
-            return max(1, self._cluster_threads)
-        return 1 if self._nested else _cpu_count()
+        """How many tasks can run at once: just now, or once an adaptive cluster has grown."""
+        if self._workers:
+            return max(1, self._workers.threads(), self._workers.expected)
+        return self._local_threads
 
     @property
     def _window(self) -> int:
         return min(self._most_tasks, TASKS_PER_THREAD * self.threads)
 
     @cached_property
-    def _cluster_threads(self) -> int:
-        assert self._client
-        return sum(self._client.nthreads().values())
+    def _local_threads(self) -> int:
+        return 1 if self._nested else cpu_count()
 
     @cached_property
-    def _client(self) -> "Client | None":
-        return None if self._nested else current_client()
+    def _workers(self) -> Workers | None:
+        return None if self._nested else current_workers()
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
-        from threadpoolctl import threadpool_limits
-
-        self._cleanup.enter_context(threadpool_limits(1))
+        self._cleanup.enter_context(one_thread())  # BLAS has one setting for all threads
         pool = ThreadPoolExecutor(self.threads, "wqscale", initializer=_mark_task_thread)
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         return pool
@@ -146,46 +123,51 @@ class Runner:
                 future.set_result(function(*arguments))
             except Exception as error:
                 future.set_exception(error)
-        elif self._client:
-            # A random key: hashing the arguments is slow, and nothing of them belongs in a task's name.
-            name = getattr(function, "__name__", "task").strip("_")
-            future = self._client.submit(function, *arguments, key=f"{name}-{uuid4().hex}")
+        elif self._workers:
+            future = _submit(self._workers, function, arguments)
         else:
-            future = self._pool.submit(function, *arguments)
+            future = self._pool.submit(_call, function, arguments)
         self._running[future] = tag
         future.add_done_callback(self._finished.put)
 
-    def _next_finished(self) -> Any:
-        deserted = 0
-        while True:
-            try:
-                return self._finished.get(timeout=1)
-            except queue.Empty:
-                if not self._client:
-                    continue
-            self.__dict__.pop("_cluster_threads", None)  # an adaptive cluster grows and shrinks
-            deserted = 0 if self._cluster_threads else deserted + 1
-            if deserted > WORKER_PATIENCE:
-                raise WqscaleError(
-                    f"the cluster has had no workers for {WORKER_PATIENCE} s; check the queue and the "
-                    "workers' logs, then run again: finished work is kept"
-                )
+
+def _submit(workers: Workers, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """As bytes, which Dask neither searches for tasks nor unpickles in the scheduler."""
+    from distributed import Future
+
+    places = [place for place, argument in enumerate(arguments) if isinstance(argument, Future)]
+    own = [None if place in places else argument for place, argument in enumerate(arguments)]
+    # A random key: hashing the arguments is slow, and nothing of them belongs in a task's name.
+    key = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid4().hex}"
+    shared = (arguments[place] for place in places)
+    return workers.client.submit(_call_pickled, _pickled((function, own, places)), *shared, key=key)
 
 
-class _Held:
-    """Hides a value from Dask, which would otherwise search its containers for tasks."""
+def _pickled(value: Any) -> bytes:
+    from distributed.protocol.pickle import dumps  # also takes what was defined in a notebook
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __call__(self) -> Any:
-        return self.value
+    return bytes(dumps(value))
 
 
-def _cpu_count() -> int:
-    from dask.system import CPU_COUNT  # respects cgroups and affinity
+def _call_pickled(call: bytes, *shared: Any) -> Any:
+    function, arguments, places = pickle.loads(call)
+    for place, value in zip(places, shared, strict=True):
+        arguments[place] = value
+    return _call(function, arguments)
 
-    return int(CPU_COUNT)
+
+def _call(function: Callable[..., Any], arguments: Iterable[Any]) -> Any:
+    with one_thread():
+        return function(*arguments)
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, getattr(sys.modules.get("distributed"), "KilledWorker", ())):
+        return WqscaleError(
+            "every worker that tried this task died, most likely for lack of memory; "
+            "give the cluster more `memory` or fewer workers"
+        )
+    return error
 
 
 def _mark_task_thread() -> None:

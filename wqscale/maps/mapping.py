@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from wqscale.core.errors import InputError, WqscaleError
+from wqscale.core.errors import InputError, WqscaleError, WriteError
 from wqscale.core.files import PathLike, fingerprint
 from wqscale.core.progress import progress
 from wqscale.core.runner import Runner
@@ -115,7 +115,7 @@ def _run(tasks: list[list[Piece]], study: Study, most_tasks: int | None) -> Iter
         shared = runner.share(study)
         calls = ((pieces, map_pieces, (shared, pieces)) for pieces in tasks)
         for pieces, results in runner.results(calls, keep_going=True):
-            if isinstance(results, InputError):
+            if isinstance(results, InputError | WriteError):
                 raise results
             if isinstance(results, Exception):
                 results = [WqscaleError(redacted(f"{type(results).__name__}: {results}"))] * len(pieces)

@@ -116,7 +116,8 @@ def _plain(node: Any, keys: tuple[str, ...], folder: str, counter: Iterator[int]
     if keys in _SOURCE_KEYS and not provider_of(text):
         return _absolute(text, glob.escape(folder) if glob.has_magic(text) else folder)
     is_saved_model = keys == ("targets", "*", "model") and ("/" in text or "\\" in text)
-    return _absolute(text, folder) if keys in _PATH_KEYS or is_saved_model else text
+    is_scheduler_file = keys == ("cluster",) and text.endswith(".json")
+    return _absolute(text, folder) if keys in _PATH_KEYS or is_saved_model or is_scheduler_file else text
 
 
 def _absolute(path: str, folder: str) -> str:

@@ -12,6 +12,7 @@ from wqscale.imagery.area import read_area
 from wqscale.imagery.find import find_scenes
 from wqscale.imagery.scenes import Scenes
 from wqscale.imagery.settings import ImagerySettings
+from wqscale.pipeline.fetched import Fetched
 from wqscale.pipeline.file import PipelineFile
 from wqscale.pipeline.schema import SampleSettings
 from wqscale.samples.read import read_samples
@@ -21,8 +22,9 @@ log = logging.getLogger(__name__)
 
 
 class Inputs:
-    def __init__(self, file: PipelineFile, *, remember: bool = True) -> None:
+    def __init__(self, file: PipelineFile, *, remember: bool = True, use_fetched: bool = True) -> None:
         self.file, self.settings, self.remember = file, file.settings, remember
+        self.use_fetched = use_fetched
         self.output = as_path(file.settings.output)
         self.state = self.output / ".state"
         """What spares the next run its work. Nothing is lost if it is deleted."""
@@ -75,6 +77,8 @@ class Inputs:
 
     def _find(self, imagery: ImagerySettings, *keys: str) -> Scenes:
         area = self.area
+        if self.use_fetched and (fetched := Fetched(self.settings, imagery, area, keys).load()):
+            return fetched
         memory = self.state / f"offsets-{safe_name(keys[-1])}.json" if self.remember else None
         with self.file.blame(*keys):
             chosen = imagery.model_dump(exclude_unset=True)

@@ -1,22 +1,76 @@
 """Running a pipeline file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from upath import UPath
+
 from wqscale.core.errors import WqscaleError
+from wqscale.core.files import is_remote, remove_partial_files, safe_name, write_bytes
+from wqscale.models.model import Model, load_model
 from wqscale.pipeline.check import check
-from wqscale.pipeline.clusters import cluster_when_needed
+from wqscale.pipeline.clusters import cluster_when_needed, local
 from wqscale.pipeline.file import PipelineFile
 from wqscale.pipeline.inputs import Inputs
+from wqscale.pipeline.locking import locked
 from wqscale.pipeline.stages import Run
 
 
-def run_pipeline(file: PipelineFile, last_stage: str = "report") -> None:
-    """Do what is missing or stale. Work that fails does not stop the rest, but raises at the end."""
-    inputs = Inputs(file)
+def run_pipeline(file: PipelineFile, last_stage: str = "report", *, wait: bool = False) -> None:
+    """Do what is missing or stale. Work that fails does not stop the rest, but raises at the end.
+
+    Another run on the same output raises too; with `wait`, this one follows it.
+    """
+    inputs, cluster = Inputs(file), file.settings.cluster
+    if cluster.kind == "local" and not (inputs.output / "scenes.csv").exists():
+        local.warm_up()  # a first run has work, and its workers can start while the scenes are found
     check(inputs)  # a mistake in the last target should not wait for the first to be trained
     run = Run(inputs)
-    with cluster_when_needed(file.settings.cluster):
+    with (
+        locked(inputs.output, wait=wait),
+        _tidied(inputs.output),
+        cluster_when_needed(cluster, inputs.output),
+    ):
         run.up_to(last_stage)
-    if causes := list(dict.fromkeys(run.failures)):
+    raise_failures(run.failures)
+
+
+def run_share(file: PipelineFile, share: tuple[int, int], *, wait: bool = False) -> None:
+    """Map the i-th of n shares, from 0, with the saved models. A later run completes the series."""
+    inputs = Inputs(file)
+    run = _Share(inputs)
+    with (
+        locked(inputs.output, share=share, wait=wait),
+        cluster_when_needed(file.settings.cluster, inputs.output),
+    ):
+        run.map(share)
+    raise_failures(run.failures)
+
+
+def raise_failures(failures: list[str]) -> None:
+    if causes := list(dict.fromkeys(failures)):
         raise WqscaleError(
             f"some work failed, and the rest is finished; `wqscale status` lists it, and the next run tries "
             f"it again. The first of {len(causes)} causes: {causes[0]}"
         )
+
+
+class _Share(Run):
+    """Never trains: each share would, and on whatever scenes it happened to find."""
+
+    def _trained(self, name: str) -> Model:
+        folder = self.output / "models" / safe_name(name)
+        if not (folder / "model.json").exists():
+            raise WqscaleError(f"{name} has no model yet; `wqscale train` comes before the shares")
+        return load_model(folder)
+
+
+@contextmanager
+def _tidied(output: UPath) -> Iterator[None]:
+    """Clear away what a killed run was writing. Its marker spares the others a walk through every folder."""
+    marker = output / ".state" / "unfinished"
+    if marker.exists() and not is_remote(output):
+        remove_partial_files(output)
+    write_bytes(marker, b"")
+    yield
+    marker.unlink(missing_ok=True)

@@ -1,15 +1,11 @@
 """Fitting as generators that yield work and are sent its results, so that many fits advance together."""
 
 from collections.abc import Callable, Generator, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import lru_cache
-from sys import modules
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from wqscale.core.progress import progress
+from wqscale.core.resources import one_thread
 from wqscale.core.runner import Runner
 from wqscale.swarm.driver import Problem, solve
 
@@ -53,17 +49,6 @@ def run(plan: Plan[T]) -> T:
             searches = iter(solve([work for work in step if isinstance(work, Problem)]))
             done = _run_tasks({index: work for index, work in enumerate(step) if isinstance(work, Task)})
         results = [done[index] if index in done else next(searches) for index in range(len(step))]
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """Hold BLAS and OpenMP to one thread, which also makes results independent of the number of cores."""
-    return _thread_pools(len(modules)).limit(limits=1)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the pools takes milliseconds, and only an import can add one."""
-    return ThreadpoolController()
 
 
 def _run_tasks(tasks: dict[int, Task]) -> dict[int, Any]:
