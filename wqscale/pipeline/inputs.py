@@ -53,9 +53,12 @@ class Inputs:
         if key not in self._samples:
             settings: SampleSettings = getattr(self.settings, key)
             with self.file.blame(key):
-                self._samples[key] = read_samples(
-                    settings.path, sensor=self.sensor, **settings.keywords(TableSettings)
-                )
+                table = read_samples(settings.path, sensor=self.sensor, **settings.keywords(TableSettings))
+            if self.scenes:
+                # Field spectra fill every band, but a model can only map with those that the scenes have.
+                unseen = set(self.scenes.sensor.band_names) - set(self.scenes.bands)
+                table = table.drop(columns=list(unseen), errors="ignore")
+            self._samples[key] = table
         return self._samples[key]
 
     def is_matched(self, key: str = "samples") -> bool:
