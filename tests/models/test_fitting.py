@@ -95,13 +95,13 @@ def test_boosting_stops_early_on_noise_unless_its_rounds_are_fixed():
 def test_the_default_search_scores_each_boosting_fit_at_several_lengths():
     space = {"trees": {"low": 2, "high": 8}, "learning_rate": loguniform(0.1, 0.2)}
     ours, published = fit_all(
-        [job("adaboost", {"method": each, "max_evals": 36, "space": space}) for each in ("default", "levy")]
+        [job("adaboost", {"method": each, "max_evals": 40, "space": space}) for each in ("default", "levy")]
     )
-    assert len(ours.search.history) == len(published.search.history) == 36
-    assert [tried["trees"] for tried, _ in ours.search.history] == [4, 6, 8] * 12
+    assert len(ours.search.history) == len(published.search.history) == 40
+    assert [tried["trees"] for tried, _ in ours.search.history] == [5, 8] * 20
     assert len({tried["trees"] for tried, _ in published.search.history}) > 3
     assert (ours.search.params, ours.loss) == min(ours.search.history, key=lambda entry: entry[1])
-    for tried, loss in ours.search.history[:3]:
+    for tried, loss in ours.search.history[:2]:
         assert fit_all([job("adaboost", "none", params=tried, want_out_of_fold=True)])[0].loss == loss
 
 

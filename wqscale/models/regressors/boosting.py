@@ -62,7 +62,7 @@ class Boosting(Regressor[B]):
         count = LENGTHS
         if max_evals:
             n_fits = Space({other: space[other] for other in space if other != name}).size
-            count = int(max(1, min(LENGTHS, round(math.sqrt(max_evals) / 2)), max_evals / n_fits))
+            count = int(max(1, min(LENGTHS, round(math.sqrt(max_evals) / 4)), max_evals / n_fits))
         levels = rounds.levels(count + 1)
         lengths = rounds.values(levels if len(levels) == rounds.size else levels[1:])
         return {name: lengths} if len(lengths) <= (max_evals or math.inf) / 2 else {}
