@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from wqscale.core.errors import InputError
 from wqscale.core.files import as_path, safe_name
-from wqscale.core.sensors import Sensor
+from wqscale.core.sensors import Sensor, get_sensor
 from wqscale.imagery.area import read_area
 from wqscale.imagery.find import find_scenes
 from wqscale.imagery.scenes import Scenes
@@ -46,14 +47,20 @@ class Inputs:
 
     @property
     def sensor(self) -> Sensor | None:
-        return self.scenes.sensor if self.scenes else None
+        if self.scenes:
+            return self.scenes.sensor
+        named = self.settings.samples.sensor if self.settings.samples else None
+        return get_sensor(named) if named else None
 
     def samples(self, key: str = "samples") -> pd.DataFrame:
         """The table under `samples` or `validation`."""
         if key not in self._samples:
             settings: SampleSettings = getattr(self.settings, key)
             with self.file.blame(key):
-                table = read_samples(settings.path, sensor=self.sensor, **settings.keywords(TableSettings))
+                if settings.sensor and get_sensor(settings.sensor) != self.sensor:
+                    raise InputError("`sensor` is not that of the rest of the study; name it once")
+                keywords = settings.keywords(TableSettings) | {"sensor": self.sensor}
+                table = read_samples(settings.path, **keywords)
             if self.scenes:
                 # Field spectra fill every band, but a model can only map with those that the scenes have.
                 unseen = set(self.scenes.sensor.band_names) - set(self.scenes.bands)

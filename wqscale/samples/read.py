@@ -34,7 +34,7 @@ _NOT_AVERAGED = (*SAMPLE_LABELS, "split", "set", "fold", "train", "test", "rep",
 _ALWAYS_TEXT = ("scene", "sensor", "reflectance", "local_time", "scene_time")
 
 
-def read_samples(path: Source, *, sensor: SensorLike | None = None, **keys: Any) -> pd.DataFrame:
+def read_samples(path: Source, **keys: Any) -> pd.DataFrame:
     """Read field samples from a CSV file, workbook, Parquet file, point layer or DataFrame.
 
     The result has a row for each sample, with replicates averaged. Where known, it has the columns `site`,
@@ -45,9 +45,9 @@ def read_samples(path: Source, *, sensor: SensorLike | None = None, **keys: Any)
     `keys` are those of `TableSettings`, such as `columns`, `sites`, `crs` and `timezone`.
     """
     settings = TableSettings.parse(keys)
-    samples, spectra = _read(path, sensor, settings)
+    samples, spectra = _read(path, settings)
     if spectra is not None:
-        chosen = get_sensor(sensor)
+        chosen = get_sensor(settings.sensor)
         bands = to_bands(spectra, chosen, settings).reindex(samples.index) * np.pi
         samples.loc[bands.isna().all(axis=1) & (samples["status"] == "ok"), "status"] = "no_spectrum"
         bands = bands.assign(sensor=chosen.name, reflectance="water")
@@ -63,13 +63,13 @@ def read_samples(path: Source, *, sensor: SensorLike | None = None, **keys: Any)
     return samples
 
 
-def read_spectra(path: Source, *, sensor: SensorLike | None = None, **keys: Any) -> pd.DataFrame:
+def read_spectra(path: Source, **keys: Any) -> pd.DataFrame:
     """Each sample's averaged field spectrum, with a row for each wavelength; empty if there are none.
 
     The columns are `sample` (its row in `read_samples`), `site` and `date` where known, `wavelength` (nm)
     and `rrs` (1/sr).
     """
-    samples, spectra = _read(path, sensor, TableSettings.parse(keys))
+    samples, spectra = _read(path, TableSettings.parse(keys))
     if spectra is None:
         return pd.DataFrame(columns=["sample", "wavelength", "rrs"])
     tidy = spectra.rename_axis(index="sample", columns="wavelength").melt(
@@ -79,16 +79,14 @@ def read_spectra(path: Source, *, sensor: SensorLike | None = None, **keys: Any)
     return tidy.reset_index().sort_values(["sample", "wavelength"], ignore_index=True)
 
 
-def _read(
-    source: Source, sensor: SensorLike | None, settings: TableSettings
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+def _read(source: Source, settings: TableSettings) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """The samples, and any spectra of theirs."""
     table = load_table(source, settings)
     status = tidy_portal(table) if is_portal(table) else pd.Series(None, table.cells.index, dtype=object)
     status = status.mask(table.text("qualifier").str.fullmatch(_REJECTED), "rejected")
     readings = take_spectra(table)
     table.roles.pop("wavelength", None)
-    has_bands = _name_bands(table, sensor)
+    has_bands = _name_bands(table, settings.sensor)
     has_spectra = bool(readings or settings.spectra.path)
     if has_spectra:
         table.label_sites()

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from wqscale.core.sensors import get_sensor
 from wqscale.core.settings import Settings
 
 File = Annotated[str, BeforeValidator(lambda path: str(path) if isinstance(path, PurePath) else path)]
@@ -75,6 +76,14 @@ class TableSettings(Settings):
     max_depth: float = Field(default=2.0, ge=0)
     """Samples from deeper than this, in m, are not used"""
     spectra: SpectraSettings = Field(default_factory=SpectraSettings)
+    sensor: Any = None
+    """Whose bands the table holds, or its spectra become. Default: the imagery's, else Sentinel-2"""
+
+    @field_validator("sensor")
+    @classmethod
+    def _known_sensor(cls, sensor: Any) -> Any:
+        get_sensor(sensor)
+        return sensor
 
     @field_validator("encoding")
     @classmethod
