@@ -188,6 +188,15 @@ def test_field_spectra_train_a_model_for_scenes():
     assert model.evidence["validation_scores"]["rmsle"][0] < 0.15
 
 
+def test_a_variant_that_fails_on_the_validation_samples_is_not_kept():
+    variants = {"edge": {"features": "B05/B04"}, "blue": {"features": "B02/B03"}}
+    pixels = lake(seed=1).assign(B02=lambda table: table["B02"].to_numpy()[::-1] / 3)
+    assert train(lake(), "chl_a", compare=variants, **QUICK).about["model"] == "blue"
+    assert train(lake(), "chl_a", compare=variants, validation=pixels, **QUICK).about["model"] == "edge"
+    alone = train(lake(), "chl_a", features="B02/B03", validation=pixels, **QUICK)
+    assert "On the validation samples it does no better" in alone.about["reason"]
+
+
 @pytest.mark.parametrize("deepest", [10, 60])
 def test_depth_is_blank_where_the_bottom_does_not_show(deepest):
     depth = np.random.default_rng(0).uniform(0.5, deepest, 400)

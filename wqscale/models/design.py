@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError
+from wqscale.core.settings import plain_key
 from wqscale.features.candidates import automatic, expand
 from wqscale.features.featureset import FeatureSet
 from wqscale.features.preparation import Preparation, swir_bands
@@ -15,8 +16,10 @@ from wqscale.models.regressors.names import PRETRAINED
 from wqscale.models.rows import Rows, Spectra
 from wqscale.models.selection import DISTINCT_FEATURES
 from wqscale.models.settings import Recipe
+from wqscale.samples.values import convert
 
 VEGETATED_NDVI, VEGETATED_NIR = 0.25, 0.15
+SL2P_UNITS = "ug cm-2"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class Design:
 
     @classmethod
     def of(cls, recipe: Recipe, rows: Rows) -> Self:
-        spectra = rows.spectra[recipe.imagery]
+        spectra, recipe = rows.spectra[recipe.imagery], _in_units(recipe, rows.units)
         sensor, informative = spectra.sensor, _informative_bands(spectra)
         preparation = _preparation(recipe, spectra, informative)
         own = None
@@ -92,6 +95,14 @@ def glint_for(recipe: Recipe, spectra: Spectra) -> str:
     # Field spectra have no glint, and seldom the bands to measure it with. `swir` is kept for the scenes.
     bare = spectra.reflectance == "water" and not swir_bands(spectra.sensor, spectra.bands)
     return "none" if bare else recipe.glint
+
+
+def _in_units(recipe: Recipe, units: str | None) -> Recipe:
+    """SL2P learns nothing from the samples, so its chlorophyll has to be converted to their units."""
+    given = {plain_key(key): plain_key(value) for key, value in recipe.params.items()}
+    if recipe.model_name != "sl2p" or not units or "scale" in given or given.get("variable") == "lai":
+        return recipe
+    return recipe.model_copy(update={"params": recipe.params | {"scale": convert(1.0, SL2P_UNITS, units)}})
 
 
 def _preparation(recipe: Recipe, spectra: Spectra, informative: list[str]) -> Preparation:

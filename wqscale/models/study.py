@@ -32,7 +32,7 @@ FEWEST_SAMPLES = 6
 def study(
     rows: Rows, target: str, settings: TargetSettings, *, seed: int, validate: bool, separate: Rows | None
 ) -> Model:
-    """`separate` is a further table, which only scores the final models."""
+    """`separate` is a further table, which scores the final models and trains none."""
     rows, designs = _designs(rows, target, settings)
     splitter = Splitter(rows, settings.split, seed)
     split = splitter.outer()
@@ -50,6 +50,8 @@ def study(
     if len(sides) > 1:
         glint = glint_for(settings, rows.spectra[None])
         validation = Validation.of(rows, splitter, split, by_fold, _common_scale(finals, rows), glint)
+        if separate is not None:
+            validation = replace(validation, failed=_failed(models, separate, float(np.median(rows.y))))
         models = {label: _judged(model, label, validation) for label, model in models.items()}
         chosen, evidence = validation.best, _held_out_evidence(target, validation) | evidence
     if separate is not None:
@@ -169,20 +171,36 @@ def _held_out_evidence(target: str, validation: Validation) -> dict[str, pd.Data
     return tables
 
 
-def _separate_evidence(models: Mapping[str, Model], separate: Rows) -> dict[str, pd.DataFrame]:
-    spectra, tables = separate.spectra[None], []
+def _separate_predictions(models: Mapping[str, Model], separate: Rows) -> dict[str, NDArray[np.float64]]:
+    spectra = separate.spectra[None]
     table = pd.DataFrame(spectra.layers).assign(reflectance=spectra.reflectance)
-    for label, model in models.items():
-        if model.about["imagery"] is None:
-            # Spectra against scenes is a mismatch, but measuring its cost is what this table is for.
-            predicted = replace(model, reflectance=None).predict(table).to_numpy(np.float64)
-            low, high = model.interval.bounds(predicted) if model.interval else (np.nan, np.nan)
-            own = {"observed": separate.y, "predicted": predicted, "low": low, "high": high}
-            tables.append(
-                pd.DataFrame({"target": model.target, "model": label, **own}).join(
-                    locations(separate.context)
-                )
-            )
+    return {
+        # Spectra against scenes is a mismatch, but measuring its cost is what this table is for.
+        label: replace(model, reflectance=None).predict(table).to_numpy(np.float64)
+        for label, model in models.items()
+        if model.about["imagery"] is None
+    }
+
+
+def _failed(models: Mapping[str, Model], separate: Rows, median: float) -> frozenset[str]:
+    """A line through near copies of one ratio can fit clean field spectra, and run wild on noisy pixels."""
+
+    def error(predicted: Any) -> float:
+        return float(np.mean((np.nan_to_num(predicted, nan=median) - separate.y) ** 2))
+
+    predictions = _separate_predictions(models, separate)
+    return frozenset(label for label, values in predictions.items() if error(values) >= error(median))
+
+
+def _separate_evidence(models: Mapping[str, Model], separate: Rows) -> dict[str, pd.DataFrame]:
+    tables = []
+    for label, predicted in _separate_predictions(models, separate).items():
+        model = models[label]
+        low, high = model.interval.bounds(predicted) if model.interval else (np.nan, np.nan)
+        own = {"observed": separate.y, "predicted": predicted, "low": low, "high": high}
+        tables.append(
+            pd.DataFrame({"target": model.target, "model": label, **own}).join(locations(separate.context))
+        )
     if not tables:
         return {}
     predictions = pd.concat(tables, ignore_index=True)

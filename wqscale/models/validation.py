@@ -34,6 +34,8 @@ class Validation:
     """On which errors are compared and intervals are even."""
     models: Mapping[str, Values]
     baselines: Mapping[str, Values]
+    failed: frozenset[str] = frozenset()
+    """Models that did no better than the median on separate samples. Any other is preferred to them."""
 
     @classmethod
     def of(
@@ -69,7 +71,7 @@ class Validation:
 
     @cached_property
     def best(self) -> str:
-        return min(self.models, key=lambda label: self._error(self.models[label]))
+        return min(self.models, key=lambda label: (label in self.failed, self._error(self.models[label])))
 
     def interval(self, label: str, among: Any = slice(None)) -> Interval | None:
         predicted = self.models[label][among]
@@ -92,6 +94,8 @@ class Validation:
         rival = min(self.baselines, key=lambda name: self._error(self.baselines[name]))
         if rival not in RIVALS and self._error(self.baselines[rival]) < self._error(self.models[label]):
             reason += f" The published {rival} does better, without training."
+        if label in self.failed:
+            reason += " On the validation samples it does no better than the training median."
         return verdict, reason
 
     def predictions(self, target: str) -> pd.DataFrame:
