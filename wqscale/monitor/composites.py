@@ -1,0 +1,62 @@
+"""Composite, anomaly and trend rasters, from monthly maps."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wqscale.monitor.kendall import FEWEST_YEARS
+from wqscale.monitor.scan import Scan
+from wqscale.monitor.settings import PeriodKind
+from wqscale.monitor.summaries import FREQUENCIES, YEARS_FOR_A_NORM, period_name
+
+Map = NDArray[np.float32]
+
+
+class Layer(NamedTuple):
+    kind: str
+    """mean, composite, anomaly, trend or trend_p"""
+    period: str
+    values: Map
+
+    @property
+    def stem(self) -> str:
+        return f"{self.kind}_{self.period}".rstrip("_")
+
+
+def derived_layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
+    """Every raster that has a value somewhere. A pixel's observed months count alike, whatever their passes."""
+    return (layer for layer in _layers(scan, by) if np.isfinite(layer.values).any())
+
+
+def _layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
+    calendar = scan.times.month
+    same_month = {
+        month: [scan.months[k] for k in np.flatnonzero(calendar == month)] for month in calendar.unique()
+    }
+    yield Layer("mean", "", _mean(_mean(maps) for maps in same_month.values()))
+    if by:
+        norms = {month: _mean(maps, fewest=YEARS_FOR_A_NORM) for month, maps in same_month.items()}
+        periods = scan.times.to_period(FREQUENCIES[by])
+        for period in periods.unique():
+            chosen, name = np.flatnonzero(periods == period), period_name(period)
+            yield Layer("composite", name, _mean(scan.months[k] for k in chosen))
+            yield Layer("anomaly", name, _mean(scan.months[k] - norms[calendar[k]] for k in chosen))
+    if scan.times.year.nunique() >= FEWEST_YEARS:
+        import dask.array as da
+
+        from wqscale.monitor.trendmap import trend_blocks
+
+        # This already runs as one water body's task, and tasks never submit tasks.
+        graph = trend_blocks(da.from_array(scan.months, -1, name=False), scan.times)
+        slope, p = graph.compute(scheduler="synchronous")
+        yield from (Layer("trend", "", slope), Layer("trend_p", "", p))
+
+
+def _mean(maps: Iterable[Map], fewest: int = 1) -> Map:
+    total, count = np.float32(0), np.int16(0)
+    for values in maps:
+        known = np.isfinite(values)
+        total, count = total + np.where(known, values, 0), count + known
+    return np.where(count >= fewest, total / np.maximum(count, 1), np.nan).astype(np.float32)

@@ -1,0 +1,65 @@
+"""One model's share of the report: the figures and tables behind its verdict."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from wqscale.core.files import safe_name
+from wqscale.monitor import figures, wording
+from wqscale.monitor.figures.evidence import NoEvidence, evidence_table
+from wqscale.monitor.gallery import Gallery
+from wqscale.monitor.jobs import ModelJob, Result
+from wqscale.monitor.pages import render
+from wqscale.monitor.record import Target
+
+TABLES = ("training_scores", "validation_scores", "scores_by_waterbody", "members", "stack", "coupling")
+
+
+def report_model(job: ModelJob) -> Result:
+    model, gallery = job.model, Gallery(job.output)
+    drawings: dict[str, Callable[[], Figure]] = {
+        "predictions": lambda: figures.measured_against_predicted(model),
+        "comparison": lambda: figures.comparison(model),
+        "validation": lambda: figures.measured_against_predicted(model, "validation_predictions"),
+        "samples": lambda: figures.sample_map(model, job.outlines),
+        "spectra": lambda: _spectra(job),
+        "features": lambda: figures.features(model),
+        "convergence": lambda: figures.convergence(model),
+        "factor_levels": lambda: figures.factor_levels(model),
+    }
+    images, tables = {}, dict[str, list[Any]]()
+    for name, draw in drawings.items():
+        with suppress(NoEvidence):
+            images[name] = gallery.add(f"_models/{safe_name(model.target)}/{name}", draw())
+    for name in TABLES:
+        with suppress(NoEvidence):
+            tables[name] = evidence_table(model, name).to_dict("records")
+    html = render(
+        "model.html",
+        target=Target.of(model),
+        anchor=safe_name(model.target),
+        about=model.about,
+        scores=model.scores.to_dict("records"),
+        tables=tables,
+        images=images,
+        field_spectra=job.field_spectra,
+    )
+    return {"files": gallery.files, "html": html}
+
+
+def _spectra(job: ModelJob) -> Figure:
+    if job.spectra is None:
+        raise NoEvidence("there are no spectra")
+    samples = evidence_table(job.model, "samples")
+    values = pd.Series(samples["observed"].to_numpy(), samples["row"], name="value")
+    table = job.spectra.join(values, on="sample", how="inner")
+    if table.empty:
+        raise NoEvidence("the spectra are not those of this model's samples")
+    return figures.spectra(
+        table,
+        label="Rrs (sr⁻¹)" if job.field_spectra else "Reflectance",
+        value_label=wording.with_units(job.model.target, job.model.units),
+    )

@@ -1,0 +1,94 @@
+"""The seasonal Kendall test (Hirsch and Slack 1984) and Sen's slope, on real time.
+
+Arrays are `(..., year, season)`, with NaN for a gap. Only values of the same season are compared.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+Floats = NDArray[np.floating[Any]]
+
+ALPHA = 0.05
+"""Intervals cover 1 - ALPHA."""
+FEWEST_YEARS = 5
+
+
+class Score(NamedTuple):
+    s: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, votes: Floats) -> "Score":
+        """From each pair of years' sum of signs over the seasons, `(..., pair)`.
+
+        Hirsch and Slack's variances and covariances add up to this: the variance of S when whole years
+        are shuffled. It holds for ties, gaps, and any dependence between the seasons of one year.
+        """
+        years = round((1 + (1 + 8 * votes.shape[-1]) ** 0.5) / 2)
+        earlier, later = np.triu_indices(years, 1)
+        each_year = np.eye(years, dtype=votes.dtype)
+        ranks = votes @ (each_year[later] - each_year[earlier])
+        return cls(votes.sum(-1), ((votes**2).sum(-1) + (ranks**2).sum(-1)) / 3)
+
+    @property
+    def p(self) -> Floats:
+        """Two-sided, with the correction for continuity."""
+        return 2 * ndtr(-np.maximum(np.abs(self.s) - 1, 0) / np.sqrt(np.maximum(self.variance, 1e-9)))
+
+
+def by_year_and_month(values: Floats, times: pd.DatetimeIndex) -> tuple[Floats, Floats]:
+    """`(..., time)` values, at most one in a month, as `(..., year, month)`; and their times in years."""
+    years, year = np.unique(times.year, return_inverse=True)
+    laid_out = np.full((*values.shape[:-1], len(years), 12), np.nan, values.dtype)
+    when = np.full((len(years), 12), np.nan, values.dtype)
+    laid_out[..., year, times.month - 1] = values
+    when[year, times.month - 1] = (times - times.min()) / pd.Timedelta(days=365.25)
+    return laid_out, when
+
+
+def pair_slopes(values: Floats, when: Floats) -> Floats:
+    """The slope between every two years of each season, `(..., pair, season)`."""
+    earlier, later = np.triu_indices(len(when), 1)
+    return (values[..., later, :] - values[..., earlier, :]) / (when[later] - when[earlier])
+
+
+def kendall_score(slopes: Floats) -> Score:
+    return Score.of(((slopes > 0).sum(-1) - (slopes < 0).sum(-1)).astype(np.float64))
+
+
+def is_testable(values: Floats, slopes: Floats) -> NDArray[np.bool_]:
+    """Whether there are enough years, and enough pairs that a perfect trend would be found."""
+    perfect = Score.of(np.isfinite(slopes).sum(-1).astype(np.float64))
+    return (np.isfinite(values).any(-1).sum(-1) >= FEWEST_YEARS) & (perfect.p < ALPHA)
+
+
+def sen_slope(slopes: Floats) -> Floats:
+    return median_of_known(slopes.reshape(*slopes.shape[:-2], slopes.shape[-2] * slopes.shape[-1]))
+
+
+def slope_interval(slopes: Floats) -> tuple[float, float]:
+    """The slopes that the test does not reject, for one testable record.
+
+    Sen's own interval takes the variance under no trend for every slope. Here a trend itself makes the
+    seasons agree, which would widen the interval most for the clearest trends.
+    """
+    pair, season = np.nonzero(np.isfinite(slopes))
+    order = np.argsort(slopes[pair, season])
+    ordered = slopes[pair, season][order]
+    # As a trial slope passes each pair's own, that pair's sign turns from + to -.
+    turns = np.zeros((len(order), len(slopes)))
+    turns[np.arange(len(order)), pair[order]] = 2
+    votes = np.isfinite(slopes).sum(-1) - turns.cumsum(0)[:-1]
+    accepted = np.flatnonzero(Score.of(votes).p >= ALPHA)
+    return float(ordered[accepted[0]]), float(ordered[accepted[-1] + 1])
+
+
+def median_of_known(values: Floats) -> Floats:
+    """`np.nanmedian` over the last axis, which is many times slower and warns of empty rows."""
+    ordered, count = np.sort(values, -1), np.count_nonzero(values == values, -1, keepdims=True)
+    low, high = (np.take_along_axis(ordered, rank, -1) for rank in ((count - 1) // 2, count // 2))
+    return ((low + high) / 2)[..., 0]

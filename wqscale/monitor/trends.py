@@ -1,0 +1,70 @@
+"""Whether a water body is changing, how fast, and how sure that is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from wqscale.monitor import kendall
+
+RISING, FALLING, NO_TREND = "rising", "falling", "no trend detected"
+TOO_SHORT, NOT_OBSERVED = "too short a record", "not observed"
+SHORTEST_SPAN = pd.Timedelta(days=3 * 365)
+"""For a slope to be stated at all."""
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Slopes are in the target's units, and intervals cover 95%."""
+
+    slope_per_year: float = np.nan
+    slope_low: float = np.nan
+    slope_high: float = np.nan
+    p: float = np.nan
+    q: float = np.nan
+    """`p`, adjusted for the number of water bodies tested."""
+    trend: str = NOT_OBSERVED
+    percent_per_year: float = np.nan
+    """The same slope of the logarithms, where all values are positive."""
+    percent_low: float = np.nan
+    percent_high: float = np.nan
+    years: int = 0
+    months: int = 0
+
+
+def trend_of(months: pd.DataFrame) -> Trend:
+    """The trend of a `monthly` table, judged as if it were the only one."""
+    if months.empty:
+        return Trend()
+    times = pd.DatetimeIndex(months["time"])
+    values, when = kendall.by_year_and_month(months["value"].to_numpy(float), times)
+    found = Trend(trend=TOO_SHORT, years=len(when), months=len(months))
+    if times.max() - times.min() < SHORTEST_SPAN:
+        return found
+    slopes = kendall.pair_slopes(values, when)
+    found = replace(found, slope_per_year=float(kendall.sen_slope(slopes)))
+    if not kendall.is_testable(values, slopes):
+        return found
+    low, high = kendall.slope_interval(slopes)
+    found = replace(found, slope_low=low, slope_high=high, p=float(kendall.kendall_score(slopes).p))
+    if np.nanmin(values) > 0:
+        growth = kendall.pair_slopes(np.log(values), when)
+        rate, low, high = 100 * np.expm1([float(kendall.sen_slope(growth)), *kendall.slope_interval(growth)])
+        found = replace(found, percent_per_year=rate, percent_low=low, percent_high=high)
+    return _judged(found, found.p, kendall.ALPHA)
+
+
+def control_false_discoveries(trends: Sequence[Trend], rate: float = 0.05) -> list[Trend]:
+    """The trends of many water bodies, judged together by Benjamini and Hochberg's procedure."""
+    q = np.array([trend.p for trend in trends])
+    if (tested := np.isfinite(q)).sum() > 1:
+        from scipy.stats import false_discovery_control
+
+        q[tested] = false_discovery_control(q[tested])
+    return [_judged(t, float(each), rate) if each >= 0 else t for t, each in zip(trends, q, strict=True)]
+
+
+def _judged(trend: Trend, q: float, rate: float) -> Trend:
+    rises = trend.slope_low + trend.slope_high > 0  # the slope itself can be 0 among many ties
+    return replace(trend, q=q, trend=NO_TREND if q > rate else RISING if rises else FALLING)
