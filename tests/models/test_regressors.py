@@ -196,7 +196,7 @@ def test_stacking_keeps_and_calibrates_the_best_of_seven_second_levels(folds):
 
 
 def features(model, layers, params):
-    return FeatureSet(own_features(model, S2, layers, None, params), S2).compute(layers)
+    return FeatureSet(own_features(model, S2, layers, params), S2).compute(layers)
 
 
 def test_lyzenga_recovers_depth_over_any_bottom_and_blanks_deep_water():
@@ -226,7 +226,7 @@ def test_stumpf_ratio():
 )
 def test_features_that_cannot_be_had(model, sensor, params, message):
     with pytest.raises(InputError, match=message):
-        own_features(model, sensor, ["B03", "B04"], None, params)
+        own_features(model, sensor, ["B03", "B04"], params)
 
 
 def sl2p(folder, cases, **params):

@@ -63,6 +63,11 @@ def store_of(href: str) -> Store:
     return next(store for store in STORES if re.match(store.pattern, href))
 
 
+def allows_overlap(href: str) -> bool:
+    """Whether reading it means waiting on a server that will take several requests at once."""
+    return is_remote(href) and not store_of(href).connections
+
+
 def for_gdal(href: str, *, retry: bool = False) -> tuple[str, dict[str, str]]:
     """The path and configuration with which GDAL opens `href`."""
     if not is_remote(href):

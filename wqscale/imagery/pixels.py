@@ -88,7 +88,7 @@ class Pixels:
         x, y = grid.centres(np.arange(grid.height) + down, np.arange(grid.width) + across)
         if grid.crs == source.crs:
             rows, cols = source.pixels(x, y)
-            return rows[self.rows], cols[self.cols]
+            return rows.take(self.rows), cols.take(self.cols)
         return source.pixels(*self._reprojected(x, y, source.crs))
 
     def _reprojected(self, x: NDArray[np.float64], y: NDArray[np.float64], crs: str) -> list[Any]:

@@ -4,7 +4,8 @@ import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
@@ -19,7 +20,7 @@ from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import is_remote
 from wqscale.core.grid import Grid
 from wqscale.features.preparation import Layer
-from wqscale.imagery.access import for_gdal, redacted, store_of
+from wqscale.imagery.access import allows_overlap, for_gdal, redacted
 from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.scenes import Asset
 
@@ -35,6 +36,9 @@ _REMOTE_ATTEMPTS = Retrying(
 )
 _ONE_ATTEMPT = Retrying(stop=stop_after_attempt(1), reraise=True)
 
+# The threads last, because GDAL keeps its connections for each thread.
+_REQUESTS = ThreadPoolExecutor(32, "wqscale-request")
+
 # A missing grid is reported as an error that names the file.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -44,24 +48,28 @@ class Reader:
 
     def __init__(self) -> None:
         self._datasets: dict[str, Any] = {}
+        self._unreadable: dict[str, str] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __enter__(self) -> Self:
+        self._environment = rasterio.Env()  # setting one up for each read costs more than a small read
+        self._environment.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         for href in list(self._datasets):
             self._close(href)
+        self._environment.__exit__()
 
     def read_layers(self, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
         """Several bands; from a server, all at once, since waiting is most of the cost."""
-        first = assets[0].href if assets else ""
-        if len(assets) < 2 or not is_remote(first) or store_of(first).connections:
+        if len(assets) < 2 or not allows_overlap(assets[0].href):
             return [self.read_layer(asset, pixels) for asset in assets]
         for asset in assets:
             pixels.within(asset.grid)  # once, not in every thread
-        with ThreadPoolExecutor(min(len(assets), 12)) as pool:
-            return list(pool.map(lambda asset: self.read_layer(asset, pixels), assets))
+        reads = [_REQUESTS.submit(self.read_layer, asset, pixels) for asset in assets]
+        wait(reads)  # a failure must not close files that the others are still reading
+        return [read.result() for read in reads]
 
     def read_layer(self, asset: Asset, pixels: Pixels) -> Layer:
         """Reflectance at `pixels`, NaN where there is none. A coarser pixel is the mean of what it covers."""
@@ -91,20 +99,21 @@ class Reader:
 
     def use(self, href: str, action: Callable[[Any], T]) -> T:
         """Run `action` on the open file. Any failure may be an expired link, so it is signed again."""
-        try:
-            with self._locks[href]:
-                for attempt in _REMOTE_ATTEMPTS if is_remote(href) else _ONE_ATTEMPT:
-                    with attempt:
-                        result = self._attempt(href, action, retry=attempt.retry_state.attempt_number > 1)
-        except (RasterioError, OSError) as error:
-            raise ReadError(redacted(f"cannot read {href}: {error.__cause__ or error}")) from None
-        return result
+        with self._locks[href]:
+            try:
+                if href not in self._unreadable:  # or every later block would sit through the retries
+                    for attempt in _REMOTE_ATTEMPTS if is_remote(href) else _ONE_ATTEMPT:
+                        with attempt:
+                            return self._attempt(href, action, retry=attempt.retry_state.attempt_number > 1)
+            except (RasterioError, OSError) as error:
+                self._unreadable[href] = redacted(f"cannot read {href}: {error.__cause__ or error}")
+        raise ReadError(self._unreadable[href])
 
     def _attempt(self, href: str, action: Callable[[Any], T], retry: bool) -> T:
         if retry:
             self._close(href)
         path, options = for_gdal(href, retry=retry)
-        with rasterio.Env(**options):
+        with rasterio.Env(**options) if options else nullcontext():
             if href not in self._datasets:
                 self._datasets[href] = rasterio.open(path)
             return action(self._datasets[href])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio import Env
 from rasterio.io import MemoryFile
 from upath import UPath
 
@@ -13,7 +14,7 @@ from wqscale.core.flags import Flag, cf_attributes
 from wqscale.core.grid import Grid
 
 # A third of DEFLATE's time for about the same size. Nearest overviews keep flags meaningful.
-_OPTIONS = {
+CREATION_OPTIONS = {
     "compress": "ZSTD",
     "level": 1,
     "sparse_ok": True,
@@ -29,8 +30,9 @@ def write_cog(
     is_flags = values.dtype == np.uint16
     layout = {"width": grid.width, "height": grid.height, "count": 1, "dtype": values.dtype}
     place = {"crs": grid.crs, "transform": grid.transform, "nodata": None if is_flags else np.nan}
-    with MemoryFile() as memory:
-        with memory.open(driver="COG", **layout, **place, **_OPTIONS) as raster:
+    # Overviews pass through a temporary file, which is not worth compressing.
+    with Env(COG_TMP_COMPRESSION="NONE"), MemoryFile() as memory:
+        with memory.open(driver="COG", **layout, **place, **CREATION_OPTIONS) as raster:
             raster.write(values[np.newaxis])
             raster.set_band_description(1, name)
             raster.update_tags(**tags)

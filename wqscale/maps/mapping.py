@@ -99,9 +99,10 @@ def _tasks(plans: Iterable[Plan], share: tuple[int, int] | None) -> list[list[Pi
     groups: dict[Any, list[Piece]] = defaultdict(list)
     for plan in plans:
         for piece in plan.pieces:
-            window, first = piece.raster.window(piece.grid), piece.overpass.tiles[0]
-            cell = window.crs, window.west // (TILE * window.dx), window.north // (TILE * window.dy)
-            groups[cell, first.time, first.id].append(piece)
+            window, first = piece.window, piece.overpass.tiles[0]
+            row, col = window.pixels(first.grid.west, first.grid.north)
+            cell = window.crs, int(window.height // 2 - row) // TILE, int(window.width // 2 - col) // TILE
+            groups[first.place, cell, first.time, first.id].append(piece)
     if share is None:
         return [groups[key] for key in sorted(groups)]
     # By the task's own key, so that shares agree however much is done when each one starts.

@@ -1,9 +1,13 @@
 """The mapping task: from one pass's files to finished rasters, with no pixel leaving the worker."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from upath import UPath
@@ -14,8 +18,9 @@ from wqscale.core.flags import Flag, has_flag
 from wqscale.core.grid import Grid
 from wqscale.features.featureset import ANGLES, COORDINATES
 from wqscale.features.preparation import Layer
+from wqscale.imagery.access import allows_overlap
 from wqscale.imagery.area import WaterBody
-from wqscale.imagery.masks import outline_flags
+from wqscale.imagery.masks import Mask, outline_flags
 from wqscale.imagery.observe import Observation, Rules, observe, source_blocks
 from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.reader import Reader
@@ -28,6 +33,10 @@ from wqscale.models.model import Model
 PIXELS_PER_BATCH = 1 << 17
 """Bounds the memory that features take, and keeps them in the processor's cache."""
 RECORDS = "records"
+BLOCKS_AHEAD = 4
+
+T = TypeVar("T")
+_READ_AHEAD = ThreadPoolExecutor(32, "wqscale-ahead")
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,10 @@ class Piece:
     folders: Mapping[str, UPath]
     """Where each target that is still missing goes."""
 
+    @property
+    def window(self) -> Grid:
+        return self.raster.window(self.grid)
+
 
 class Record(NamedTuple):
     """A finished piece of one target."""
@@ -65,37 +78,81 @@ class Record(NamedTuple):
         return cls(stored["written"], Statistics.from_dict(stored["statistics"]))
 
 
+class _Seen(NamedTuple):
+    """One block's pixels, as the targets that share a set of bands see them."""
+
+    targets: list[str]
+    block: Grid
+    inside: Mask
+    pixels: Pixels
+    observation: Observation
+
+
 def map_pieces(study: Study, pieces: Sequence[Piece]) -> list[dict[str, Record] | ReadError]:
     """Map neighbouring pieces of one pass through one reader, so that they share its decoded blocks."""
-    results: list[dict[str, Record] | ReadError] = []
+    blocks = [list(source_blocks(piece.window, piece.overpass.tiles)) for piece in pieces]
+    remote = allows_overlap(next(iter(pieces[0].overpass.tiles[0].bands.values())).href)
     with Reader() as reader:
-        for piece in pieces:
-            try:
-                results.append(_map_piece(study, piece, reader))
-            except ReadError as error:
-                results.append(error)
-    return results
+        steps = (
+            partial(_read, study, p, block, reader)
+            for p, own in zip(pieces, blocks, strict=True)
+            for block in own
+        )
+        with closing(_ahead(steps) if remote else (step() for step in steps)) as read:
+            return [
+                _map_piece(study, p, islice(read, len(own))) for p, own in zip(pieces, blocks, strict=True)
+            ]
 
 
-def _map_piece(study: Study, piece: Piece, reader: Reader) -> dict[str, Record]:
-    body, window = study.waterbodies[piece.waterbody], piece.raster.window(piece.grid)
-    canvases = {target: _Canvas(window) for target in piece.folders}
+def _ahead(steps: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
+    """Each step's result, while the next few already wait for their server."""
+    started: deque[Future[T]] = deque()
+    try:
+        for step in steps:
+            started.append(_READ_AHEAD.submit(step))
+            if len(started) > BLOCKS_AHEAD:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        wait(started)
+
+
+def _read(study: Study, piece: Piece, block: Grid, reader: Reader) -> list[_Seen] | ReadError:
+    outline = outline_flags(study.waterbodies[piece.waterbody], block)
+    inside = ~has_flag(outline, Flag.OUTSIDE)
+    if not inside.any():
+        return []
     # Targets are masked by their own bands alone, so that adding one never changes another.
     by_bands = defaultdict(list)
     for target in piece.folders:
         by_bands[study.models[target].features.bands].append(target)
-    for block in source_blocks(window, piece.overpass.tiles):
-        outline = outline_flags(body, block)
-        inside = ~has_flag(outline, Flag.OUTSIDE)
-        pixels = Pixels.where(block, inside)
-        for bands, targets in by_bands.items() if len(pixels) else ():
-            seen = observe(reader, piece.overpass.tiles, pixels, outline[inside], bands, study.rules)
-            for target in targets:
-                canvases[target].paint(
-                    block, inside, *_predict(study.models[target], seen, pixels, piece.overpass)
-                )
-    return {
-        target: _store(canvas, piece, target, study.models[target]) for target, canvas in canvases.items()
+    pixels = Pixels.where(block, inside)
+    look = partial(observe, reader, piece.overpass.tiles, pixels, outline[inside])
+    try:
+        return [
+            _Seen(targets, block, inside, pixels, look(bands, study.rules))
+            for bands, targets in by_bands.items()
+        ]
+    except ReadError as error:
+        return error
+
+
+def _map_piece(
+    study: Study, piece: Piece, blocks: Iterable[list[_Seen] | ReadError]
+) -> dict[str, Record] | ReadError:
+    canvases = {target: _Canvas(piece.window) for target in piece.folders}
+    failure = None
+    for block in blocks:
+        if isinstance(block, ReadError):
+            failure = failure or block
+        elif not failure:
+            for seen in block:
+                for target in seen.targets:
+                    predicted = _predict(study.models[target], seen.observation, seen.pixels, piece.overpass)
+                    canvases[target].paint(seen.block, seen.inside, *predicted)
+    return failure or {
+        name: _store(canvas, piece, name, study.models[name]) for name, canvas in canvases.items()
     }
 
 

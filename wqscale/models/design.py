@@ -42,7 +42,7 @@ class Design:
         own = None
         if recipe.model != "auto":
             check_parameters(recipe.model, recipe.params, recipe.search.space)
-            own = own_features(recipe.model, sensor, spectra.bands, None, recipe.params)
+            own = own_features(recipe.model, sensor, spectra.bands, recipe.params)
         if not (own or recipe.features or informative):
             raise InputError(
                 f"the table holds no {sensor.name} bands, such as {sensor.band_names[0]}; "

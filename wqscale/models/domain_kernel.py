@@ -4,8 +4,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from wqscale.models.compiled.kernels import kernel
 
-@numba.njit(nogil=True, cache=True)
+
+@kernel
 def beyond_radius(
     features: NDArray[np.float32],
     columns: NDArray[np.int64],

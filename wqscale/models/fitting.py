@@ -27,7 +27,7 @@ def check_parameters(model: Any, params: Mapping[str, Any], space: Mapping[str, 
 
 
 def own_features(
-    model: Any, sensor: Sensor, bands: Iterable[str], table: Any, params: Mapping[str, Any]
+    model: Any, sensor: Sensor, bands: Iterable[str], params: Mapping[str, Any]
 ) -> tuple[str, ...] | None:
     """The expressions that lyzenga, stumpf and sl2p dictate; None for a model that takes any features."""
     if not (isinstance(model, str) and model in WITH_OWN_FEATURES):
