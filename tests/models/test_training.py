@@ -188,6 +188,15 @@ def test_field_spectra_train_a_model_for_scenes():
     assert model.evidence["validation_scores"]["rmsle"][0] < 0.15
 
 
+def test_learning_a_few_folds_at_a_time_changes_nothing(monkeypatch):
+    settings = {"compare": {"a": {"model": "ridge"}, "b": {"model": "knn"}}, "search": {"max_evals": 4}}
+    together = train(lake(), "chl_a", **settings)
+    monkeypatch.setattr("wqscale.models.study.MODELS_AT_ONCE", 5)
+    apart = train(lake(), "chl_a", **settings)
+    for name in "predictions", "convergence":
+        pd.testing.assert_frame_equal(apart.evidence[name], together.evidence[name])
+
+
 def test_a_variant_that_fails_on_the_validation_samples_is_not_kept():
     variants = {"edge": {"features": "B05/B04"}, "blue": {"features": "B02/B03"}}
     pixels = lake(seed=1).assign(B02=lambda table: table["B02"].to_numpy()[::-1] / 3)

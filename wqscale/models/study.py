@@ -1,6 +1,6 @@
 """One target's training, from usable rows to a `Model`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from wqscale.models.depth import bottom_visible
 from wqscale.models.design import Design, glint_for
 from wqscale.models.domain import Domain
 from wqscale.models.evidence import importance, training_evidence
-from wqscale.models.learning import Lesson, learn
+from wqscale.models.learning import Index, Lesson, learn
 from wqscale.models.model import Model
 from wqscale.models.rows import Rows
 from wqscale.models.settings import TargetSettings
@@ -27,6 +27,7 @@ from wqscale.models.transform import Transform
 from wqscale.models.validation import Validation, locations, scores_by
 
 FEWEST_SAMPLES = 6
+MODELS_AT_ONCE = 48
 
 
 def study(
@@ -39,7 +40,7 @@ def study(
     # Variants can only be told apart on held-out rows.
     sides = [train for train, _ in split.folds] if validate or len(designs) > 1 else []
     sides.append(splitter.everything)
-    learned = iter(learn([(design, side) for design in designs.values() for side in sides], rows.y, splitter))
+    learned = _lessons([(design, side) for design in designs.values() for side in sides], rows, splitter)
     by_fold = {label: [next(learned) for _ in sides] for label in designs}
     finals = {label: lessons.pop() for label, lessons in by_fold.items()}
 
@@ -57,6 +58,14 @@ def study(
     if separate is not None:
         evidence |= _separate_evidence(models, separate)
     return replace(models[chosen], evidence=evidence)
+
+
+def _lessons(tasks: list[tuple[Design, Index]], rows: Rows, splitter: Splitter) -> Iterator[Lesson]:
+    """Only final models keep their searches: those of a hundred repeated splits would fill gigabytes."""
+    for start in range(0, len(tasks), MODELS_AT_ONCE):
+        some = tasks[start : start + MODELS_AT_ONCE]
+        for (_, side), lesson in zip(some, learn(some, rows.y, splitter), strict=True):
+            yield lesson if side is splitter.everything else replace(lesson, members=[])
 
 
 def _designs(rows: Rows, target: str, settings: TargetSettings) -> tuple[Rows, dict[str, Design]]:
