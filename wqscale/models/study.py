@@ -61,7 +61,7 @@ def study(
 
 
 def _lessons(tasks: list[tuple[Design, Index]], rows: Rows, splitter: Splitter) -> Iterator[Lesson]:
-    """Only final models keep their searches: those of a hundred repeated splits would fill gigabytes."""
+    """Only final models keep their searches: those of a hundred repeated splits can fill a gigabyte."""
     for start in range(0, len(tasks), MODELS_AT_ONCE):
         some = tasks[start : start + MODELS_AT_ONCE]
         for (_, side), lesson in zip(some, learn(some, rows.y, splitter), strict=True):
