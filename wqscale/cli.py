@@ -238,6 +238,9 @@ def main() -> None:
     except Stopped as cause:
         typer.echo(f"Stopped by {cause}. Finished work is kept, and the next run does the rest.", err=True)
         sys.exit(1)
-    except (WqscaleError, OSError) as error:
+    except Exception as error:
+        # botocore's, such as for missing S3 keys, are no OSErrors.
+        if not (isinstance(error, WqscaleError | OSError) or type(error).__module__ == "botocore.exceptions"):
+            raise
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -57,7 +57,13 @@ def writing(path: PathLike) -> Iterator[None]:
         yield
     except WqscaleError:
         raise
-    except OSError as error:
+    except Exception as error:
+        if is_remote(path):  # each kind of store has errors of its own
+            raise WriteError(
+                f"cannot write {path}: {error}; check the bucket, the keys and the endpoint"
+            ) from None
+        if not isinstance(error, OSError):
+            raise
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         advice = (
             "make room, and run again: finished work is kept" if is_full else "check the path and its rights"

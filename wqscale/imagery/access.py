@@ -85,6 +85,8 @@ def for_gdal(href: str, *, retry: bool = False) -> tuple[str, dict[str, str]]:
         options |= _own_endpoint()
     else:
         path = f"/vsicurl/{link}" if link.startswith("http") else link
+    if "Signature=" in link:
+        options["CPL_VSIL_CURL_USE_HEAD"] = "NO"  # a presigned link is good for GET alone
     if retry:
         options["CPL_VSIL_CURL_NON_CACHED"] = path  # GDAL remembers failed opens and truncated bodies
     return path, options | dict(store.options)

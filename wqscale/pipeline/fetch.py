@@ -153,8 +153,8 @@ class _Windows:
 
     def _around(self, body: WaterBody, source: Grid, from_spectra: bool) -> Iterator[Grid]:
         grid, margin = self.map_grid(body), self.scenes.settings.cloud_margin
-        reach = masks.surroundings(grid, margin) + from_spectra * spectral.context(grid) + 2
-        pixels = masks.surroundings(source, margin) + masks.pixels_in(reach * grid.metres, source)
+        reach = 1 + from_spectra * (masks.surroundings(grid, margin) + spectral.context(grid))
+        pixels = 1 + masks.surroundings(source, margin) + masks.pixels_in(reach * grid.metres, source)
         # Half as much again: a square's corner lies further off than its side, and another CRS turns it.
         near = body.projected(source.crs).buffer(1.5 * pixels * max(source.dx, source.dy))
         shapely.prepare(near)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from upath import UPath
 
 from wqscale.core.errors import WqscaleError
-from wqscale.core.files import is_remote, remove_partial_files, safe_name, write_bytes
+from wqscale.core.files import is_remote, remove_partial_files, safe_name, write_bytes, writing
 from wqscale.models.model import Model, load_model
 from wqscale.pipeline.check import check
 from wqscale.pipeline.clusters import cluster_when_needed, local
@@ -22,7 +22,9 @@ def run_pipeline(file: PipelineFile, last_stage: str = "report", *, wait: bool =
     Another run on the same output raises too; with `wait`, this one follows it.
     """
     inputs, cluster = Inputs(file), file.settings.cluster
-    if cluster.kind == "local" and not (inputs.output / "scenes.csv").exists():
+    with writing(inputs.output):
+        is_first = not (inputs.output / "scenes.csv").exists()
+    if is_first and cluster.kind == "local":
         local.warm_up()  # a first run has work, and its workers can start while the scenes are found
     check(inputs)  # a mistake in the last target should not wait for the first to be trained
     run = Run(inputs)

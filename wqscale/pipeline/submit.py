@@ -80,9 +80,13 @@ class Submission:
             with writing(path):
                 self.folder.mkdir(parents=True, exist_ok=True)
                 path.write_text(job.script, "utf-8")
-            # Every system takes a script on its standard input, and puts logs where it was submitted.
+            # Every system takes a script on its standard input.
             answer = subprocess.run(
-                [self.queue.submit, *after], input=job.script, cwd=self.folder, capture_output=True, text=True
+                [*queues.submit_command(self.kind, self.folder), *after],
+                input=job.script,
+                cwd=self.folder,
+                capture_output=True,
+                text=True,
             )
             # PBS answers with the id alone, which holds its server's name; the others with a sentence.
             found = re.findall(r"^\d\S*$" if self.kind == "pbs" else r"[Jj]ob\D*(\d+)", answer.stdout, re.M)

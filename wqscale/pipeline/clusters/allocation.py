@@ -17,6 +17,7 @@ from wqscale.pipeline.clusters.settings import ClusterSettings
 
 START_SECONDS = 300
 """The nodes are ours already, so workers that take longer than this are not coming."""
+END_SECONDS = 5
 
 
 def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers:
@@ -27,6 +28,7 @@ def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers
     if granted("SLURM_STEP_NUM_TASKS") > 1:
         raise InputError("start wqscale once, without srun: it starts a worker on each task by itself")
     options = private.remote_worker_options(settings, stack)
+    steps = stack.enter_context(ExitStack())  # ends after the scheduler, which sends the workers home
     cluster = LocalCluster(
         n_workers=0,
         protocol=private.protocol(settings),
@@ -60,8 +62,15 @@ def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers
             stderr=file,
             env=os.environ | environment.REMOTE_VARIABLES,
         )
-    stack.enter_context(step)
-    stack.callback(step.terminate)
+    steps.callback(_end, step)
     log.info("Starting %d workers on the %d tasks of this allocation", tasks * cores, tasks)
     advice = f"read {logs}, and if they cannot reach {cluster.scheduler_address}, set `interface`"
     return Workers(client, min(settings.wait, START_SECONDS), advice)
+
+
+def _end(step: "subprocess.Popen[bytes]") -> None:
+    try:
+        step.wait(END_SECONDS)
+    except subprocess.TimeoutExpired:
+        step.terminate()
+        step.wait()

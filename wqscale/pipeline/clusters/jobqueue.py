@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Status
 from tornado.ioloop import PeriodicCallback
 from upath import UPath
 
@@ -29,8 +29,13 @@ def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers
     cluster_class = getattr(queues.dask_jobqueue(), f"{queue.name}Cluster")
 
     class Job(cluster_class.job_cls):  # type: ignore[name-defined]
-        # Logs land where a job is submitted. Directives have no quoting that would take any folder's name.
-        submit_command = shlex.join(["sh", "-c", 'cd "$0" && exec "$@"', str(logs), queue.submit])
+        submit_command = shlex.join(
+            ["sh", "-c", 'cd "$0" && exec "$@"', str(logs), *queues.submit_command(settings.kind, logs)]
+        )
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # which dask-jobqueue leaves out, and a closing cluster asserts
 
     lifetime = settings.walltime - settings.margin
     worker = private.remote_worker_options(settings, stack)

@@ -63,6 +63,13 @@ def installed(kind: str) -> Queue:
     return queue
 
 
+def submit_command(kind: str, logs: Path) -> list[str]:
+    """To be run in `logs`, where every system then puts the job's log. No directive can quote any name."""
+    if kind == "slurm" and "%" in str(logs):  # Slurm reads even its working folder as a pattern
+        return ["sbatch", f"--output={str(logs).replace('%', '%%')}/%x-%j.log"]
+    return [SYSTEMS[kind].submit]
+
+
 def job_options(kind: str, settings: ClusterSettings, name: str) -> dict[str, Any]:
     """The keywords of dask-jobqueue that describe one job."""
     minutes, seconds = divmod(round(settings.walltime), 60)
