@@ -16,7 +16,7 @@ Map = NDArray[np.float32]
 
 class Layer(NamedTuple):
     kind: str
-    """mean, composite, anomaly, trend or trend_p"""
+    """mean, months, composite, anomaly, trend or trend_p"""
     period: str
     values: Map
 
@@ -26,7 +26,7 @@ class Layer(NamedTuple):
 
 
 def derived_layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
-    """Every raster that has a value somewhere. A pixel's observed months count alike, whatever their passes."""
+    """Every raster that has a value somewhere. A pixel's observed months all count alike."""
     return (layer for layer in _layers(scan, by) if np.isfinite(layer.values).any())
 
 
@@ -36,6 +36,8 @@ def _layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
         month: [scan.months[k] for k in np.flatnonzero(calendar == month)] for month in calendar.unique()
     }
     yield Layer("mean", "", _mean(_mean(maps) for maps in same_month.values()))
+    counts = sum(np.isfinite(values).astype(np.float32) for values in scan.months)
+    yield Layer("months", "", np.where(counts, counts, np.float32("nan")))
     if by:
         norms = {month: _mean(maps, fewest=YEARS_FOR_A_NORM) for month, maps in same_month.items()}
         periods = scan.times.to_period(FREQUENCIES[by])

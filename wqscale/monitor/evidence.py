@@ -1,19 +1,30 @@
 """One model's share of the report: the figures and tables behind its verdict."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import shapely
 from matplotlib.figure import Figure
+from rasterio.features import shapes, sieve
+from shapely.geometry import shape
 
 from wqscale.core.files import safe_name
+from wqscale.core.flags import Flag, has_flag
+from wqscale.core.grid import LONLAT
+from wqscale.imagery.area import reproject
+from wqscale.imagery.reader import Reader
 from wqscale.monitor import figures, wording
 from wqscale.monitor.figures.evidence import NoEvidence, evidence_table
 from wqscale.monitor.gallery import Gallery
 from wqscale.monitor.jobs import ModelJob, Result
 from wqscale.monitor.pages import render
-from wqscale.monitor.record import Target
+from wqscale.monitor.passes import NOT_WATER
+from wqscale.monitor.reading import read_map, thinned
+from wqscale.monitor.record import Record, Target
 
 TABLES = ("training_scores", "validation_scores", "scores_by_waterbody", "members", "stack", "coupling")
 
@@ -24,7 +35,7 @@ def report_model(job: ModelJob) -> Result:
         "predictions": lambda: figures.measured_against_predicted(model),
         "comparison": lambda: figures.comparison(model),
         "validation": lambda: figures.measured_against_predicted(model, "validation_predictions"),
-        "samples": lambda: figures.sample_map(model, job.outlines),
+        "samples": lambda: figures.sample_map(model, [*job.outlines, *map(_mapped_water, job.unoutlined)]),
         "spectra": lambda: _spectra(job),
         "features": lambda: figures.features(model),
         "convergence": lambda: figures.convergence(model),
@@ -48,6 +59,16 @@ def report_model(job: ModelJob) -> Result:
         field_spectra=job.field_spectra,
     )
     return {"files": gallery.files, "html": html}
+
+
+def _mapped_water(record: Record) -> shapely.Geometry:
+    grid = record.series.grid
+    step = math.ceil(max(grid.shape) / 400)
+    with Reader() as reader:
+        flags = read_map(reader, record.folder, record.clearest, grid, step, flags=True)
+    water = sieve((~has_flag(flags, NOT_WATER | Flag.NO_DATA)).astype(np.uint8), min(20, flags.size // 4 + 1))
+    parts = [shape(part) for part, wet in shapes(water, transform=thinned(grid, step).transform) if wet]
+    return reproject(shapely.MultiPolygon(parts), grid.crs, LONLAT)
 
 
 def _spectra(job: ModelJob) -> Figure:

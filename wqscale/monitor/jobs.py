@@ -57,6 +57,8 @@ class ModelJob:
     state: UPath
     model: Model
     outlines: Sequence[shapely.Geometry]
+    unoutlined: Sequence[Record]
+    """Of the sampled areas that have no shore of their own, whose clearest map stands in for one."""
     spectra: pd.DataFrame | None
     """Field spectra, or else the match-ups' bands in the same form."""
     field_spectra: bool
@@ -67,7 +69,8 @@ class ModelJob:
             table.to_csv() for table in (*self.model.evidence.values(), self.spectra) if table is not None
         ]
         model = self.model.label, self.model.units, self.model.verdict, self.model.about
-        return fingerprint(EDITION, model, tables, [outline.wkb_hex for outline in self.outlines])
+        shores = [outline.wkb_hex for outline in self.outlines] + [r.clearest.inputs for r in self.unoutlined]
+        return fingerprint(EDITION, model, tables, shores)
 
 
 def receipt_of(job: LakeJob | ModelJob) -> Receipt:

@@ -3,6 +3,9 @@
 Arrays are `(..., year, season)`, with NaN for a gap. Only values of the same season are compared.
 """
 
+import math
+from functools import lru_cache
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +18,8 @@ Floats = NDArray[np.floating[Any]]
 ALPHA = 0.05
 """Intervals cover 1 - ALPHA."""
 FEWEST_YEARS = 5
+MOST_SHUFFLED_YEARS = 16
+ORDERS = math.factorial(8) // 2
 
 
 class Score(NamedTuple):
@@ -23,12 +28,12 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, votes: Floats) -> "Score":
-        """From each pair of years' sum of signs over the seasons, `(..., pair)`.
+        """From `votes`: each pair of years' sum of signs over the seasons, `(..., pair)`.
 
         Hirsch and Slack's variances and covariances add up to this: the variance of S when whole years
         are shuffled. It holds for ties, gaps, and any dependence between the seasons of one year.
         """
-        years = round((1 + (1 + 8 * votes.shape[-1]) ** 0.5) / 2)
+        years = _years_of(votes)
         earlier, later = np.triu_indices(years, 1)
         each_year = np.eye(years, dtype=votes.dtype)
         ranks = votes @ (each_year[later] - each_year[earlier])
@@ -36,8 +41,40 @@ class Score(NamedTuple):
 
     @property
     def p(self) -> Floats:
-        """Two-sided, with the correction for continuity."""
+        """Two-sided, by the normal approximation with the correction for continuity."""
         return 2 * ndtr(-np.maximum(np.abs(self.s) - 1, 0) / np.sqrt(np.maximum(self.variance, 1e-9)))
+
+
+def shuffled_p(votes: Floats) -> Floats:
+    """The share of the orders of whole years that give an S as far from zero.
+
+    With few years, the normal approximation is far too cautious in the tail that counts when many water
+    bodies are tested: among 50 with 8 years, it misses three clear trends that this finds.
+    """
+    years = _years_of(votes)
+    if years > MOST_SHUFFLED_YEARS:
+        return Score.of(votes).p
+    shuffled = votes.astype(np.float32) @ _orders(years)
+    return np.count_nonzero(np.abs(shuffled) >= np.abs(shuffled[..., :1]), axis=-1) / shuffled.shape[-1]
+
+
+@lru_cache(maxsize=4)
+def _orders(years: int) -> NDArray[np.float32]:
+    """Whether each order keeps (1) or reverses (-1) each pair, `(pair, order)`. The first is the true one.
+
+    Up to 8 years these are all the orders, less their mirror images; beyond, a fixed sample as large.
+    """
+    if math.factorial(years) <= 2 * ORDERS:
+        orders = np.array([order for order in permutations(range(years)) if order[0] < order[-1]])
+    else:
+        orders = np.tile(np.arange(years), (ORDERS, 1))
+        orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    earlier, later = np.triu_indices(years, 1)
+    return np.sign(orders.T[later] - orders.T[earlier]).astype(np.float32)
+
+
+def _years_of(votes: Floats) -> int:
+    return round((1 + math.sqrt(1 + 8 * votes.shape[-1])) / 2)
 
 
 def by_year_and_month(values: Floats, times: pd.DatetimeIndex) -> tuple[Floats, Floats]:
@@ -56,8 +93,8 @@ def pair_slopes(values: Floats, when: Floats) -> Floats:
     return (values[..., later, :] - values[..., earlier, :]) / (when[later] - when[earlier])
 
 
-def kendall_score(slopes: Floats) -> Score:
-    return Score.of(((slopes > 0).sum(-1) - (slopes < 0).sum(-1)).astype(np.float64))
+def votes_of(slopes: Floats) -> Floats:
+    return ((slopes > 0).sum(-1) - (slopes < 0).sum(-1)).astype(np.float64)
 
 
 def is_testable(values: Floats, slopes: Floats) -> NDArray[np.bool_]:
@@ -83,7 +120,10 @@ def slope_interval(slopes: Floats) -> tuple[float, float]:
     turns = np.zeros((len(order), len(slopes)))
     turns[np.arange(len(order)), pair[order]] = 2
     votes = np.isfinite(slopes).sum(-1) - turns.cumsum(0)[:-1]
-    accepted = np.flatnonzero(Score.of(votes).p >= ALPHA)
+    p = Score.of(votes).p
+    near = (p > ALPHA / 2) & (p < 2 * ALPHA)
+    p[near] = shuffled_p(votes[near])
+    accepted = np.flatnonzero(p >= ALPHA)
     return float(ordered[accepted[0]]), float(ordered[accepted[-1] + 1])
 
 

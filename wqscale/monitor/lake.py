@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from matplotlib.colors import to_hex
+from numpy.typing import NDArray
+from rasterio.features import rasterize
 
 from wqscale.core.files import fingerprint, safe_name, update_bytes
+from wqscale.core.grid import LONLAT, Grid, transformer
 from wqscale.maps.cog import write_cog
 from wqscale.maps.index import file_names
 from wqscale.monitor import figures, wording
@@ -22,7 +26,11 @@ from wqscale.monitor.memo import Memo
 from wqscale.monitor.pages import render
 from wqscale.monitor.record import Record, states_of, trophic_sources
 from wqscale.monitor.scan import Scan, scan
+from wqscale.monitor.summaries import last_twelve
 from wqscale.monitor.viewer import MASK_COLOURS, colour_scale, viewer
+
+SAME_SURVEY = pd.Timedelta(days=120)
+"""Samples further than this from a study's only pass are not drawn on its map."""
 
 
 def report_lake(job: LakeJob) -> Result:
@@ -36,6 +44,7 @@ def report_lake(job: LakeJob) -> Result:
         sections[record.target.name] = _section(job, record, found, shown, gallery)
         blooms += _rows(record.keyed(found.blooms).drop(columns="units"))
         stations += _rows(record.keyed(found.stations))
+    sources = trophic_sources(job.records)
     html = render(
         "lake.html",
         name=job.name,
@@ -44,7 +53,8 @@ def report_lake(job: LakeJob) -> Result:
         records=job.records,
         sections=sections,
         states=states_of(job.records),
-        state_caveats=sorted({r.target.caveat for r in trophic_sources(job.records) if r.target.caveat}),
+        state_caveats=sorted({r.target.caveat for r in sources if r.target.caveat}),
+        state_months=min((last_twelve(r.months).sum() for r in sources), default=0),
         viewer=viewer(observed, job.scenes, job.rgb, memo) if observed else None,
         masks=zip(("Land, or outside", "Cloud, or no value", "Scum"), MASK_COLOURS.values(), strict=True),
         month_names=calendar.month_abbr[1:],
@@ -73,7 +83,7 @@ def _write_rasters(
     tags = {"waterbody": job.name, "model": target.label, "verdict": target.standing}
     for layer in derived_layers(found, None if period == "none" else period):
         last[layer.kind], path = layer, f"{folder}/{layer.stem}.tif"
-        units = {"trend": f"{target.units or ''} year-1".strip(), "trend_p": None}.get(
+        units = {"trend": f"{target.units or ''} year-1".strip(), "trend_p": None, "months": None}.get(
             layer.kind, target.units
         )
         digests[path] = fingerprint(
@@ -100,7 +110,7 @@ def _section(job: LakeJob, record: Record, found: Scan, layers: dict[str, Layer]
             min_observed=job.settings.min_observed,
         )
         series = gallery.add(f"{stem}/series", figure)
-    if panels := list(_panels(record, layers, scale, label)):
+    if panels := list(_panels(record, layers, found.grid, job.measured.get(target.name))):
         maps = gallery.add(f"{stem}/maps", figures.maps(panels, found.grid))
     blooms = found.blooms[found.blooms["time"].isin(record.days["time"])]
     return {
@@ -115,18 +125,51 @@ def _section(job: LakeJob, record: Record, found: Scan, layers: dict[str, Layer]
     }
 
 
-def _panels(record: Record, layers: dict[str, Layer], scale: Scale, label: str) -> Iterator[Panel]:
+def _panels(
+    record: Record, layers: dict[str, Layer], grid: Grid, samples: pd.DataFrame | None
+) -> Iterator[Panel]:
     first, last = record.passes["time"].iloc[[0, -1]]
-    units = wording.units(record.target.units)
+    units = record.target.units
     if mean := layers.get("mean"):
         span = f"Mean, {first:%b %Y} to {last:%b %Y}" if len(record.passes) > 1 else wording.day(first)
+        scale, label = (
+            Scale.of(mean.values, record.target.quantity),
+            wording.with_units(record.target.name, units),
+        )
         yield Panel(span, mean.values, scale, label)
+        if len(record.passes) == 1 and samples is not None:
+            dots = _dots(samples[~((samples["date"] - first).abs() > SAME_SURVEY)], grid)
+            if not (between := np.isnan(dots)).all():
+                yield Panel(
+                    "Field samples, over the same map",
+                    np.where(between, mean.values, dots),
+                    scale,
+                    label,
+                    between,
+                )
+        elif "trend" not in layers and len(record.months) > 1:
+            months = layers["months"].values
+            yield Panel("How often each pixel was seen", months, Scale(0, np.nanmax(months), False), "Months")
     if anomaly := layers.get("anomaly"):
-        title, text = f"{anomaly.period} against the norm", f"Difference {units}"
+        title, text = f"{anomaly.period} against the norm", wording.with_units("Difference", units)
         yield Panel(title, anomaly.values, Scale.of(anomaly.values, "change"), text)
     if trend := layers.get("trend"):
         unsure = layers["trend_p"].values >= ALPHA
-        yield Panel("Trend", trend.values, Scale.of(trend.values, "change"), f"Change {units} a year", unsure)
+        yield Panel(
+            "Trend",
+            trend.values,
+            Scale.of(trend.values, "change"),
+            wording.with_units("Change a year", units),
+            unsure,
+        )
+
+
+def _dots(samples: pd.DataFrame, grid: Grid) -> NDArray[np.float32]:
+    """Measured values as a map, each on a disc that can be seen; many samples get small ones."""
+    x, y = transformer(LONLAT, grid.crs).transform(samples["lon"].to_numpy(), samples["lat"].to_numpy())
+    radius = grid.dx * max(max(grid.shape) / (70 if len(samples) < 300 else 300), 0.75)
+    discs = zip(shapely.buffer(shapely.points(x, y), radius, quad_segs=3), samples["value"], strict=True)
+    return rasterize(discs, out=np.full(grid.shape, np.nan, np.float32), transform=grid.transform)
 
 
 def _years(record: Record, records: Sequence[Record], scale: Scale, blooms: pd.DataFrame) -> Iterator[Any]:

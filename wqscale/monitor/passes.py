@@ -6,6 +6,7 @@ import pandas as pd
 from wqscale.core.flags import Flag
 from wqscale.maps.index import MappedPass, Series
 
+NOT_WATER = Flag.OUTSIDE | Flag.LAND | Flag.NOT_VEGETATION
 PERCENTS = {"median": 50, "p10": 10, "p90": 90}
 _COLUMNS = (
     *("time", "id", "platform", "baseline", "n_pixels", "scum_pixels", "scum_share"),
@@ -31,7 +32,7 @@ def _row(mapped: MappedPass, scum_is_highest: bool) -> tuple[object, ...]:
     retrieved, scum = lost.get(None, 0), lost.get(Flag.SCUM, 0)
     seen = retrieved + scum * scum_is_highest
     # Wholly under scum, the stored fraction is 0 and cannot be scaled.
-    water = sum(lost.values()) - sum(lost.get(f, 0) for f in (Flag.LAND, Flag.NOT_VEGETATION, Flag.OUTSIDE))
+    water = sum(lost.values()) - sum(lost.get(flag, 0) for flag in NOT_WATER)
     return (
         *(mapped.time, mapped.id, mapped.platform, mapped.baseline, retrieved, scum),
         1 - retrieved / seen if seen else 0.0,

@@ -38,8 +38,7 @@ def read_map(
     reader: Reader, folder: UPath, mapped: MappedPass, grid: Grid, step: int, *, flags: bool = False
 ) -> NDArray[Any]:
     """A pass's values or flags on `thinned(grid, step)`. The files' overviews spare most of the decoding."""
-    shape = thinned(grid, step).shape
-    canvas = np.full(shape, Flag.OUTSIDE, np.uint16) if flags else np.full(shape, np.nan, np.float32)
+    canvas = _blank(thinned(grid, step).shape, flags)
     for raster in mapped.rasters:
         edges = raster.row, raster.row + raster.height, raster.col, raster.col + raster.width
         top, bottom, left, right = (math.ceil(edge / step) for edge in edges)
@@ -49,10 +48,16 @@ def read_map(
 
 
 def read_around(
-    reader: Reader, folder: UPath, mapped: MappedPass, rows: NDArray[np.intp], cols: NDArray[np.intp]
-) -> NDArray[np.float32]:
-    """The 3 x 3 values around each of some pixels, `(place, 9)`, at full resolution."""
-    found = np.full((len(rows), 3, 3), np.nan, np.float32)
+    reader: Reader,
+    folder: UPath,
+    mapped: MappedPass,
+    rows: NDArray[np.intp],
+    cols: NDArray[np.intp],
+    *,
+    flags: bool = False,
+) -> NDArray[Any]:
+    """The 3 x 3 values or flags around each of some pixels, `(place, 9)`, at full resolution."""
+    found = _blank((len(rows), 3, 3), flags)
 
     def fill(tops: NDArray[np.intp], lefts: NDArray[np.intp], dataset: Any) -> None:
         for box, top, left in zip(found, tops, lefts, strict=True):
@@ -64,7 +69,7 @@ def read_around(
 
     for raster in mapped.rasters if len(rows) else ():
         corners = rows - raster.row - 1, cols - raster.col - 1
-        reader.use(str(folder / raster.files()[0]), partial(fill, *corners))
+        reader.use(str(folder / raster.files()[flags]), partial(fill, *corners))
     return found.reshape(-1, 9)
 
 
@@ -89,6 +94,10 @@ def read_reflectance(reader: Reader, asset: Asset, view: Grid) -> NDArray[np.flo
     if lookup.beyond is not None:
         values[lookup.beyond[0]] = np.nan
     return values.reshape(view.shape)
+
+
+def _blank(shape: tuple[int, ...], flags: bool) -> NDArray[Any]:
+    return np.full(shape, Flag.OUTSIDE, np.uint16) if flags else np.full(shape, np.nan, np.float32)
 
 
 def _read(layer: int, window: Any, shape: tuple[int, ...], dataset: Any) -> tuple[NDArray[Any], float | None]:

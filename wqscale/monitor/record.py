@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from upath import UPath
 
-from wqscale.maps.index import Description, Index, Series
+from wqscale.maps.index import Description, Index, MappedPass, Series
 from wqscale.models.interval import Interval
 from wqscale.models.model import NO_SKILL, USEFUL, Model
 from wqscale.monitor.alerts import alerts, exceedance
@@ -83,6 +83,10 @@ class Record:
     @cached_property
     def latest(self) -> Any:
         return self.days.iloc[-1].to_dict() if len(self.days) else None
+
+    @property
+    def clearest(self) -> MappedPass:
+        return max(self.series.passes, key=lambda mapped: mapped.statistics.n_pixels)
 
     @cached_property
     def level(self) -> float:

@@ -31,11 +31,11 @@ LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "catboost", "rasterio",
 
 
 def build_report(study: Study) -> list[str]:
-    """Write whatever has changed, and return the paths within the output of all that belongs to the report."""
+    """Write whatever has changed. Returns all of the report's files, as paths within the output."""
     targets = {name: Target.of(model) for name, model in study.models.items()}
     lakes = _records(study, [targets[name] for name in study.mapped])
     lake_jobs = [_lake_job(study, body, lakes[body.name]) for body in study.waterbodies if body.name in lakes]
-    model_jobs = [_model_job(study, model) for model in study.models.values() if model.evidence]
+    model_jobs = [_model_job(study, model, lakes) for model in study.models.values() if model.evidence]
     results = results_of([*model_jobs, *lake_jobs])
     model_results, lake_results = results[: len(model_jobs)], results[len(model_jobs) :]
     written = tables(lakes, lake_results)
@@ -116,21 +116,22 @@ def _shown_scenes(study: Study, body: WaterBody, records: Sequence[Record]) -> M
     return {overpass.id: overpass for overpass in study.scenes.over(body) if overpass.id in shown}
 
 
-def _model_job(study: Study, model: Model) -> ModelJob:
+def _model_job(study: Study, model: Model, lakes: Mapping[str, Sequence[Record]]) -> ModelJob:
     own = model.target in study.trained
     spectra = study.spectra if own else None
     if own and spectra is None and study.matchups is not None and not model.about.get("imagery"):
-        centres = {band.name: band.centre for band in model.features.sensor.bands}
+        centres = {band.name: band.centre for band in model.features.sensor.bands if band.centre < 1000}
         bands = study.matchups.filter(list(centres)).rename(columns=centres).rename_axis("sample")
         spectra = (
             bands.melt(var_name="wavelength", value_name="rrs", ignore_index=False).dropna().reset_index()
         )
     sampled = shapely.box(*model.about["bounds"]).buffer(0.001) if model.about.get("bounds") else None
-    outlines = [
-        body.lonlat for body in study.waterbodies if body.outlined and body.lonlat.intersects(sampled)
-    ]
+    near = [body for body in study.waterbodies if body.lonlat.intersects(sampled)]
+    outlines = [body.lonlat for body in near if body.outlined]
+    firsts = [record for body in near if not body.outlined for record in lakes.get(body.name, ())[:1]]
+    unoutlined = [record for record in firsts if len(record.passes)]
     state = study.state / "models" / safe_name(model.target)
-    return ModelJob(study.output, state, model, outlines, spectra, study.spectra is not None)
+    return ModelJob(study.output, state, model, outlines, unoutlined, spectra, study.spectra is not None)
 
 
 def _overview(ranking: Ranking, trends: pd.DataFrame, gallery: Gallery) -> str | None:

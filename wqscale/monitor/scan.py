@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from wqscale.core.files import fingerprint
+from wqscale.core.flags import Flag, has_flag
 from wqscale.core.grid import LONLAT, Grid, transformer
 from wqscale.imagery.reader import Reader
 from wqscale.maps.index import MappedPass
@@ -16,12 +18,18 @@ from wqscale.monitor.kendall import median_of_known
 from wqscale.monitor.memo import Arrays, Memo
 from wqscale.monitor.reading import ground_size, read_around, read_map, thinned
 from wqscale.monitor.record import Record
+from wqscale.monitor.trophic import CHLOROPHYLL
 
 MOST_PIXELS = 1 << 19
-"""Of a derived raster. A larger water body is sampled at every few pixels, so that its years fit in memory."""
+"""Of a derived raster. A larger water body is sampled every few pixels, so its years fit in memory."""
 FEWEST_STATION_PIXELS = 3
+SCUM_PERCENTILE = 99
+"""Of a pass's chlorophyll, which stands in for its scum. The very highest is often a stray shore pixel."""
 BLOOM_COLUMNS = ("time", "bloom_km2", "scum_km2", "observed_km2", "bloom_fraction", "observed_fraction")
-STATION_COLUMNS = ("station", "time", "value", "low", "high", "n_pixels", "lon", "lat")
+STATION_COLUMNS = ("station", "time", "value", "low", "high", "n_pixels", "scum_pixels", "lon", "lat")
+
+Places = tuple[NDArray[np.intp], NDArray[np.intp]]
+"""Rows and columns."""
 
 
 @dataclass(frozen=True)
@@ -44,35 +52,48 @@ def scan(record: Record, stations: pd.DataFrame, memo: Memo) -> Scan:
     rows, cols = series.grid.pixels(*map(np.asarray, places))
     by_id = {mapped.id: mapped for mapped in series.passes}
     groups = passes.groupby(passes["time"].dt.to_period("M"))
-    months, shares, boxes = np.full((len(groups), *grid.shape), np.nan, np.float32), [], []
+    months, small = np.full((len(groups), *grid.shape), np.nan, np.float32), []
     for month, ids in zip(months, groups["id"].agg(list), strict=True):
         mapped = [by_id[name] for name in ids]
         inputs = [each.inputs for each in mapped], rows.tolist(), cols.tolist(), record.bloom_level
-        read = partial(_read_month, record, mapped, step, rows, cols)
-        found = memo.get(fingerprint("month", series.fingerprint, step, inputs), read)
+        read = partial(_read_month, record, mapped, step, (rows, cols))
+        found = memo.get(fingerprint("month", series.fingerprint, record.target.quantity, step, inputs), read)
         month.ravel()[np.unpackbits(found["known"], count=month.size).view(bool)] = found["values"]
-        shares.append(found["bloom_shares"])
-        boxes.append(found["boxes"])
+        small.append((found["bloom_shares"], found["boxes"], found["scum_counts"]))
+    shares, boxes, scum = map(np.concatenate, zip(*small, strict=True))
     times = pd.DatetimeIndex(groups["time"].mean())
-    blooms = _blooms(record, np.concatenate(shares))
-    return Scan(grid, times, months, blooms, _at_stations(record, stations, np.concatenate(boxes)))
+    return Scan(grid, times, months, _blooms(record, shares), _at_stations(record, stations, boxes, scum))
 
 
-def _read_month(
-    record: Record, passes: list[MappedPass], step: int, rows: NDArray[np.intp], cols: NDArray[np.intp]
-) -> Arrays:
-    with Reader() as reader:
-        maps = [read_map(reader, record.folder, mapped, record.series.grid, step) for mapped in passes]
-        boxes = [read_around(reader, record.folder, mapped, rows, cols) for mapped in passes]
-    level = record.bloom_level or np.inf
-    shares = [(values > level).sum() / max(np.isfinite(values).sum(), 1) for values in maps]
+def _read_month(record: Record, passes: list[MappedPass], step: int, places: Places) -> Arrays:
+    maps, shares, boxes, scum_counts = zip(
+        *(_read_pass(record, p, step, places) for p in passes), strict=True
+    )
     known = np.isfinite(maps).any(0)
     return {
         "known": np.packbits(known),
         "values": median_of_known(np.column_stack([values[known] for values in maps])),
         "bloom_shares": np.array(shares),
         "boxes": np.array(boxes),
+        "scum_counts": np.array(scum_counts),
     }
+
+
+def _read_pass(record: Record, mapped: MappedPass, step: int, places: Places) -> tuple[Any, ...]:
+    """Its map, the share of its values in bloom, the values around each station, and the scum among them."""
+    with Reader() as reader:
+        whole = partial(read_map, reader, record.folder, mapped, record.series.grid, step)
+        around = partial(read_around, reader, record.folder, mapped, *places)
+        values, boxes = whole(), around()
+        share = (values > (record.bloom_level or np.inf)).sum() / max(np.isfinite(values).sum(), 1)
+        scum = np.zeros(boxes.shape, bool)
+        if mapped.statistics.lost().get(Flag.SCUM):
+            scum = has_flag(around(flags=True), Flag.SCUM)
+            if record.target.quantity == CHLOROPHYLL:
+                # As a gap, scum would make the heart of a bloom the mildest place in a composite.
+                stand_in = mapped.statistics.percentile(SCUM_PERCENTILE)
+                values[has_flag(whole(flags=True), Flag.SCUM)] = boxes[scum] = stand_in
+    return values, share, boxes, scum.sum(-1)
 
 
 def _blooms(record: Record, shares: NDArray[np.float64]) -> pd.DataFrame:
@@ -88,11 +109,17 @@ def _blooms(record: Record, shares: NDArray[np.float64]) -> pd.DataFrame:
     return table if record.bloom_level else table[:0]
 
 
-def _at_stations(record: Record, stations: pd.DataFrame, boxes: NDArray[np.float32]) -> pd.DataFrame:
+def _at_stations(
+    record: Record, stations: pd.DataFrame, boxes: NDArray[np.float32], scum: NDArray[np.intp]
+) -> pd.DataFrame:
     counts = np.isfinite(boxes).sum(-1)
     station, step = np.nonzero(counts.T >= FEWEST_STATION_PIXELS)
     values, interval = median_of_known(boxes[step, station]), record.target.interval
     low, high = interval.bounds(values) if interval else (np.nan, np.nan)
     found = {"time": record.passes["time"].to_numpy()[step], "value": values, "low": low, "high": high}
-    table = stations.iloc[station].reset_index(drop=True).assign(**found, n_pixels=counts[step, station])
+    table = (
+        stations.iloc[station]
+        .reset_index(drop=True)
+        .assign(**found, n_pixels=counts[step, station], scum_pixels=scum[step, station])
+    )
     return table[list(STATION_COLUMNS)]

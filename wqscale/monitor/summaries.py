@@ -9,6 +9,7 @@ from wqscale.monitor.passes import well_observed
 from wqscale.monitor.settings import MIN_OBSERVED, PeriodKind
 
 FREQUENCIES = {"month": "M", "season": "Q-NOV", "year": "Y"}
+_MONTHS = {"month": 1, "season": 3, "year": 12}
 SEASONS = ("DJF", "MAM", "JJA", "SON")
 YEARS_FOR_A_NORM = 3
 SUMMARY_COLUMNS = ("period", "start", "mean", "adjusted_mean", "anomaly", "months", "passes")
@@ -53,15 +54,16 @@ def recent_level(months: pd.DataFrame) -> float:
     """The adjusted mean of the last twelve months of the record."""
     if months.empty:
         return np.nan
-    return _Norm(months).adjusted_mean(np.asarray(months.index > months.index[-1] - 12), range(1, 13))
+    return _Norm(months).adjusted_mean(last_twelve(months), range(1, 13))
+
+
+def last_twelve(months: pd.DataFrame) -> np.ndarray:
+    return np.asarray(months.index > months.index[-1] - 12)
 
 
 def period_name(period: pd.Period) -> str:
     """2021-07, 2021-JJA or 2021. December belongs to the next year's DJF."""
     return f"{period.qyear}-{SEASONS[period.quarter - 1]}" if period.freqstr[0] == "Q" else str(period)
-
-
-_MONTHS = {"month": 1, "season": 3, "year": 12}
 
 
 class _Norm:
@@ -73,8 +75,9 @@ class _Norm:
         self.usual = np.bincount(self.calendar, self.values, 13) / np.maximum(self.years, 1)
 
     def adjusted_mean(self, chosen: np.ndarray, calendar: Collection[int]) -> float:
-        """The mean as if every month of `calendar` that is ever observed had been, this time too."""
-        whole = self.usual[[month for month in calendar if self.years[month]]].mean()
+        """The mean as if the missed months of `calendar` had been observed, as far as they have a norm."""
+        known = {*self.calendar[chosen], *(m for m in calendar if self.years[m] >= YEARS_FOR_A_NORM)}
+        whole = self.usual[sorted(known)].mean()
         seen, expected = self.values[chosen].mean(), self.usual[self.calendar[chosen]].mean()
         return float(seen * whole / expected if (self.values > 0).all() else seen + whole - expected)
 

@@ -22,6 +22,7 @@ def trend_map(maps: "xr.DataArray") -> "xr.Dataset":
     """Each pixel's `slope_per_year` and `p`, lazily, from a variable of `open_series`.
 
     A pixel's months are the medians of their passes. Where its record is too short, both are NaN.
+    Its `p` is by the normal approximation, and is not adjusted for the number of pixels.
     """
     maps = maps.transpose("time", "y", "x")
     times, data = pd.Series(maps["time"].to_numpy()), da.asarray(maps.data).astype(np.float32)
@@ -58,6 +59,6 @@ def _block(times: pd.DatetimeIndex, months: Floats) -> Floats:
         pixels = water[start : start + batch]
         values, when = kendall.by_year_and_month(flat[:, pixels].T, times)
         slopes = kendall.pair_slopes(values, when)
-        results = kendall.sen_slope(slopes), kendall.kendall_score(slopes).p
+        results = kendall.sen_slope(slopes), kendall.Score.of(kendall.votes_of(slopes)).p
         found[:, pixels] = np.where(kendall.is_testable(values, slopes), results, np.nan)
     return found.reshape(2, *months.shape[1:])

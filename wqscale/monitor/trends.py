@@ -1,5 +1,6 @@
 """Whether a water body is changing, how fast, and how sure that is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -47,10 +48,14 @@ def trend_of(months: pd.DataFrame) -> Trend:
     if not kendall.is_testable(values, slopes):
         return found
     low, high = kendall.slope_interval(slopes)
-    found = replace(found, slope_low=low, slope_high=high, p=float(kendall.kendall_score(slopes).p))
+    found = replace(
+        found, slope_low=low, slope_high=high, p=float(kendall.shuffled_p(kendall.votes_of(slopes)))
+    )
     if np.nanmin(values) > 0:
         growth = kendall.pair_slopes(np.log(values), when)
-        rate, low, high = 100 * np.expm1([float(kendall.sen_slope(growth)), *kendall.slope_interval(growth)])
+        rate, low, high = (
+            100 * math.expm1(each) for each in (kendall.sen_slope(growth), *kendall.slope_interval(growth))
+        )
         found = replace(found, percent_per_year=rate, percent_low=low, percent_high=high)
     return _judged(found, found.p, kendall.ALPHA)
 

@@ -20,10 +20,12 @@ from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Overpass
 from wqscale.maps.index import MappedPass
 from wqscale.monitor import wording
+from wqscale.monitor.figures import style
 from wqscale.monitor.figures.lakes import scale_bar
 from wqscale.monitor.figures.style import Scale
 from wqscale.monitor.gallery import data_link
 from wqscale.monitor.memo import Arrays, Memo
+from wqscale.monitor.passes import NOT_WATER
 from wqscale.monitor.reading import ground_size, read_map, read_reflectance, thinned
 from wqscale.monitor.record import Record, shown_passes
 
@@ -32,7 +34,7 @@ log = logging.getLogger(__name__)
 LONGEST_SIDE = 480
 SHADES = 64
 LAND, HIDDEN, SCUM = SHADES, SHADES + 1, SHADES + 2
-MASK_COLOURS = {LAND: "#e9e7e1", HIDDEN: "#a3adb8", SCUM: "#d6249f"}
+MASK_COLOURS = {LAND: style.LAND, HIDDEN: "#a3adb8", SCUM: "#d6249f"}
 WHITE_POINT, GAMMA = 0.25, 0.5
 """One stretch for every date, which leaves dark water some colour."""
 
@@ -43,9 +45,9 @@ def colour_scale(record: Record) -> Scale:
     ids = set(passes["id"])
     shown = [mapped.statistics for mapped in record.series.passes if mapped.id in ids]
     ends = pd.DataFrame(
-        [(each.percentile(2), each.percentile(98)) for each in shown], columns=["low", "high"]
+        [(each.percentile(2), each.percentile(95)) for each in shown], columns=["low", "high"]
     )
-    return Scale.spanning(ends["low"].quantile(0.1), ends["high"].quantile(0.9), record.target.quantity)
+    return Scale.spanning(ends["low"].quantile(0.05), ends["high"].quantile(0.95), record.target.quantity)
 
 
 def viewer(
@@ -114,7 +116,7 @@ def _read_frame(record: Record, mapped: MappedPass) -> Arrays:
         values, flags = (
             read_map(reader, record.folder, mapped, grid, _step(grid), flags=f) for f in (False, True)
         )
-    known, land = np.isfinite(values), has_flag(flags, Flag.OUTSIDE | Flag.LAND | Flag.NOT_VEGETATION)
+    known, land = np.isfinite(values), has_flag(flags, NOT_WATER)
     masks = np.select([known, land, has_flag(flags, Flag.SCUM)], [0, LAND, SCUM], HIDDEN)
     return {"values": values[known], "masks": masks.astype(np.uint8)}
 

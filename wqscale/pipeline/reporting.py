@@ -111,7 +111,8 @@ def _measured(run: "Run", targets: list[str]) -> dict[str, pd.DataFrame]:
             usable = (samples["status"] == "ok") & values.between(
                 *target.range or (-float("inf"), float("inf"))
             )
-            table = samples.reindex(columns=["date", "lon", "lat"]).assign(value=values)[usable].dropna()
+            table = samples.reindex(columns=["date", "lon", "lat"]).assign(value=values)[usable]
+            table["date"] = pd.to_datetime(table["date"])
             found[name] = in_waterbodies(table, run.inputs.scenes.waterbodies)
     return found
 
@@ -134,5 +135,6 @@ def _settings_text(inputs: Inputs) -> str:
         return value
 
     writer = YAML()
+    writer.default_flow_style = None  # short lists on one line
     writer.dump(public(given) | {"seed": inputs.settings.seed}, text)
     return text.getvalue()

@@ -9,12 +9,15 @@ import shapely
 from matplotlib import ticker
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from shapely.geometry.polygon import orient
 
 from wqscale.core.errors import InputError
 from wqscale.models.model import Model
 from wqscale.monitor import wording
 from wqscale.monitor.figures import style
-from wqscale.monitor.figures.style import BLUE, FAINT, INK, MUTED, ORANGE, Scale, styled
+from wqscale.monitor.figures.style import BLUE, FAINT, INK, ORANGE, Scale, styled
 
 DENSE = 600
 """More points than this are drawn as their density."""
@@ -59,7 +62,7 @@ def measured_against_predicted(model: Model, table: str = "predictions") -> Figu
         axes.scatter(x, y, 16, BLUE, alpha=0.7, linewidths=0, zorder=3)
     axes.plot(ends, ends, color=INK, linewidth=0.8, label="1:1", zorder=4)
     if model.interval:
-        predicted = (np.geomspace if is_log else np.linspace)(low, high, 60)
+        predicted = (np.geomspace if is_log else np.linspace)(*ends, 60)
         band = {"color": BLUE, "alpha": 0.1, "linewidth": 0, "zorder": 0}
         name = f"{model.interval.level:.0%} interval"
         axes.fill_betweenx(predicted, *model.interval.bounds(predicted), **band, label=name)
@@ -77,7 +80,9 @@ def comparison(model: Model) -> Figure:
     evidence_table(model, "scores")
     scores = model.scores.sort_values("rmse", ascending=False, na_position="first")
     colours = np.where(scores["selected"], BLUE, np.where(scores["role"] == "model", "#8db9cc", FAINT))
-    figure = style.new_figure(style.HALF, max(4.1, 0.22 * len(scores)))
+    figure = style.new_figure(
+        style.HALF, float(np.clip(0.8 + 0.45 * len(scores), 2, max(4.1, 0.22 * len(scores))))
+    )
     metrics = {"rmse": wording.with_units("RMSE", model.units), "mdsa": "Median error (%)"}
     places = np.arange(len(scores))
     for axes, (metric, label) in zip(figure.subplots(1, 2, sharey=True), metrics.items(), strict=True):
@@ -87,7 +92,7 @@ def comparison(model: Model) -> Figure:
         longest = min(known.max(), 4 * np.median(known)) if known.size and known.any() else 1
         bars = axes.barh(places, np.nan_to_num(values).clip(0, longest), 0.62, color=colours)
         axes.bar_label(bars, list(map(wording.number, values)), padding=3, fontsize=7.5)
-        axes.set(xlabel=label, xlim=(0, 1.35 * longest), xticks=[], ylim=(min(-0.6, len(scores) - 7), None))
+        axes.set(xlabel=label, xlim=(0, 1.35 * longest), xticks=[], ylim=(-0.6, len(scores) - 0.4))
         axes.set_yticks(places, list(map(style.shortened, scores["model"])), color=INK)
         axes.tick_params(length=0)
         axes.spines["bottom"].set_visible(False)
@@ -102,8 +107,9 @@ def sample_map(model: Model, outlines: Any = ()) -> Figure:
         raise NoEvidence(f"the samples of {model.target} have no coordinates")
     figure = style.new_figure(style.HALF, 4.1)
     axes = figure.subplots()
-    rings = shapely.get_rings(shapely.get_parts(list(outlines))) if len(outlines) else []
-    axes.add_collection(LineCollection(list(map(shapely.get_coordinates, rings)), color=MUTED, linewidth=0.6))
+    for part in shapely.get_parts(np.array(outlines, object)):
+        rings = [Path(ring.coords) for ring in shapely.get_rings(orient(part))]
+        axes.add_artist(PathPatch(Path.make_compound_path(*rings), fc="#e3eff5", ec=FAINT, linewidth=0.6))
     tested = samples["held_out"].astype(bool)
     sides = [("Training", ~tested, BLUE, "o"), ("Test", tested, ORANGE, "^")]
     for name, chosen, colour, marker in (
@@ -112,6 +118,7 @@ def sample_map(model: Model, outlines: Any = ()) -> Figure:
         look: dict[str, Any] = {"marker": marker, "linewidths": 0, "alpha": 0.8, "zorder": 3}
         size, label = 22 if len(samples) <= DENSE else 4, f"{name} ({chosen.sum():,})"
         axes.scatter(samples["lon"][chosen], samples["lat"][chosen], size, colour, **look, label=label)
+    axes.margins(0.2)  # around the samples, which may lie in one corner of a large water body
     axes.set_aspect(1 / math.cos(math.radians(min(abs(samples["lat"].mean()), 85))), "datalim")
     axes.locator_params(nbins=4)
     axes.set(xlabel="Longitude", ylabel="Latitude")

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from wqscale.core.grid import Grid
 from wqscale.models.interval import Interval
@@ -31,7 +32,7 @@ class Panel(NamedTuple):
     values: Any
     scale: Scale
     label: str
-    unsure: Any = None
+    unsure: Any = False
     """Where the values are drawn pale."""
 
 
@@ -63,12 +64,12 @@ def series(
     if len(glimpses := passes.drop(counted.index)):
         hollow = {"color": MUTED, "fillstyle": "none", "markersize": size, "markeredgewidth": 0.6}
         axes.plot(glimpses["time"], glimpses["median"], "o", **hollow, label="Mostly hidden")
-    if samples is not None and len(samples):
-        shown = samples[:: math.ceil(len(samples) / MOST_SAMPLES)]
+    if samples is not None and samples["date"].notna().any():
+        shown = samples.dropna(subset="date")[:: math.ceil(len(samples) / MOST_SAMPLES)]
         marks = {"color": ORANGE, "markersize": 3, "markeredgewidth": 0, "alpha": 0.85}
         axes.plot(shown["date"], shown["value"], "D", **marks, label="Field samples")
     low, high = axes.dataLim.intervaly
-    if is_log := bool(low > 0 and high > 15 * low):
+    if is_log := bool(low > 0 and high > 10 * low):
         style.log_axis(axes.yaxis, low, high)
     if trend and trend.trend in (RISING, FALLING):
         _trend_line(axes, monthly(passes, min_observed), trend, is_log)
@@ -96,25 +97,37 @@ def maps(panels: Sequence[Panel], grid: Grid) -> Figure:
     """Maps of one grid side by side, each with its colour bar."""
     across, down = ground_size(grid)
     extent = 0, grid.width * across, 0, grid.height * down
-    width = style.WIDE if len(panels) > 1 else 6.0
-    height = float(np.clip(width / len(panels) * extent[3] / extent[1], 1.2, 3.8 if len(panels) > 1 else 5))
-    figure = style.new_figure(width, height + 0.95)
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        look = {"cmap": panel.scale.colours, "norm": panel.scale.norm, "interpolation": "nearest"}
-        drawn = axes.imshow(panel.values, extent=extent, **look)
-        if panel.unsure is not None:
-            drawn.set_alpha(np.where(panel.unsure, 0.3, 1.0))
-        axes.set(title=panel.title, xticks=[], yticks=[], facecolor="#dfe2e2")
+    column = style.WIDE / len(panels) if len(panels) > 1 else 6.0
+    tallest = 4.0 if len(panels) > 1 else 5.0
+    height = float(np.clip((column - 0.2) * extent[3] / extent[1], 1.0, tallest))
+    # Placed in inches: Matplotlib's layout engines lose the colour bars of maps with a fixed aspect.
+    figure = Figure((column * len(panels), height + 1))
+    inches = np.tile(figure.get_size_inches(), 2)
+    for number, panel in enumerate(panels):
+        left = number * column + 0.1
+        axes = figure.add_axes(tuple((left, 0.7, column - 0.2, height) / inches))
+        bar = figure.add_axes(tuple((left + 0.15, 0.48, column - 0.5, 0.11) / inches))
+        colours = ScalarMappable(panel.scale.norm, panel.scale.colours)
+        pixels = colours.to_rgba(np.ma.masked_invalid(panel.values), bytes=True)
+        pixels[..., 3] = np.isfinite(panel.values) * np.where(panel.unsure, 90, 255)
+        axes.imshow(pixels, extent=extent, interpolation="nearest")
+        axes.set(title=panel.title, xticks=[], yticks=[], facecolor=style.LAND)
         axes.spines[:].set_visible(False)
-        bar = {
-            "cax": axes.inset_axes((0.04, -0.2 / height, 0.92, 0.11 / height)),
-            "orientation": "horizontal",
-        }
-        style.colour_bar(figure, ScalarMappable(look["norm"], look["cmap"]), panel.scale, panel.label, **bar)
+        style.colour_bar(figure, colours, panel.scale, panel.label, cax=bar, orientation="horizontal")
         length, text = scale_bar(extent[1])
-        left, bottom = 0.04 * extent[1], 0.04 * extent[3]
-        axes.plot([left, left + length], [bottom, bottom], color=INK, linewidth=2, solid_capstyle="butt")
-        axes.annotate(text, (left, bottom), (0, 4), textcoords="offset points", fontsize=7.5)
+        scale = AnchoredSizeBar(
+            axes.transData,
+            length,
+            text,
+            "lower left",
+            0.3,
+            0.4,
+            size_vertical=length / 30,
+            color=INK,
+            label_top=True,
+        )
+        scale.patch.set(alpha=0.8, linewidth=0)
+        axes.add_artist(scale)
     return figure
 
 

@@ -20,6 +20,7 @@ P = ParamSpec("P")
 
 INK, MUTED, FAINT = "#1c2b36", "#5d6d79", "#c3ccd3"
 BLUE, ORANGE, RED, GREEN = "#14688c", "#dd7a12", "#b5382d", "#2c7d5b"
+LAND = "#e9e7e1"
 WIDE, HALF = 10.0, 4.9
 """Inches, for a figure across a page or across half of it."""
 DPI = 200
@@ -33,6 +34,7 @@ _COLOUR_MAPS = {
     "change": "balance",
 }
 _WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
+_ROUND = (1, 2, 3, 5, 7)
 _lock = threading.RLock()
 
 
@@ -52,8 +54,9 @@ class Scale:
             centre = low if math.isfinite(low) else 0.0
             low, high = centre - (abs(centre) / 10 or 1), centre + (abs(centre) / 10 or 1)
         if low > 0 and high > 8 * low and quantity != "depth":
-            steps = np.outer(10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high) + 1), (1, 2, 5))
-            return cls(float(steps[steps <= low].max()), float(steps[steps >= high].min()), True, quantity)
+            steps = np.outer(10.0 ** np.arange(math.floor(math.log10(low)), math.log10(high) + 2), _ROUND)
+            ends = steps[steps <= 1.001 * low].max(), steps[steps >= high].min()
+            return cls(float(ends[0]), float(ends[1]), True, quantity)
         ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
         return cls(float(ticks[0]), float(ticks[-1]), False, quantity)
 

@@ -1,0 +1,96 @@
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from rio_cogeo.cogeo import cog_validate
+
+import wqscale as wq
+from tests.support.scenes import GRID, catalog, formula, item, lakes, outline
+from wqscale.imagery.reader import Reader
+from wqscale.maps.export import export_series
+from wqscale.maps.index import find_index
+from wqscale.monitor.reading import read_map, read_reflectance, thinned
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    red = 200 + np.arange(3600).reshape(60, 60) % 97
+    items = catalog(
+        folder, [item(folder, f"2021-0{month}-01T10:00:00Z", B04=red + month) for month in (6, 7)]
+    )
+    scenes = wq.find_scenes(
+        items, area=lakes(**{"Lac/Bleu": outline(2, 2, 22, 30), "太湖": outline(30, 30, 58, 58)})
+    )
+    models = [
+        formula(scenes, "100*B04", "2 turbidité", units="NTU"),
+        formula(scenes, target="chl", units="ug/L"),
+    ]
+    wq.map_series(scenes, models, folder / "out")
+    return folder / "out"
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".zarr"])
+def test_an_export_holds_the_series_and_replaces_an_earlier_one(out, tmp_path, suffix):
+    path = export_series(out, tmp_path / f"maps{suffix}")
+    with xr.open_datatree(path) as tree:
+        assert {group.attrs["waterbody"] for group in tree.children.values()} == {"Lac/Bleu", "太湖"}
+    export_series(out, path, "太湖")
+    series = wq.open_series(out, "太湖")
+    with xr.open_dataset(path, decode_coords="all") as exported:
+        for ours, theirs in {"chl": "chl", "chl_flags": "chl_flags", "2 turbidité": "n_2_turbidite"}.items():
+            xr.testing.assert_equal(exported[theirs], series[ours])
+        assert (exported.rio.crs, exported.rio.transform()) == (series.rio.crs, series.rio.transform())
+        assert exported.n_2_turbidite.attrs["long_name"] == "2 turbidité (NTU)"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_netcdf_passes_a_cf_checker(out, tmp_path):
+    suite = pytest.importorskip("compliance_checker.suite").CheckSuite()
+    suite.load_all_available_checkers()
+    with suite.load_dataset(str(export_series(out, tmp_path / "maps.nc", "Lac/Bleu"))) as dataset:
+        results, errors = suite.run_all(dataset, ["cf:1.11"])["cf:1.11"]
+    assert len(results) > 10
+    assert ([message for result in results for message in result.msgs], errors) == ([], {})
+
+
+def test_nothing_else_is_overwritten(out, tmp_path):
+    xr.Dataset({"mine": 1}).to_netcdf(tmp_path / "mine.nc")
+    (tmp_path / "notes.nc").write_text("mine")
+    (tmp_path / "folder.zarr").mkdir()
+    for name in "mine.nc", "notes.nc", "folder.zarr":
+        with pytest.raises(wq.InputError, match="not an earlier export"):
+            export_series(out, tmp_path / name)
+    with pytest.raises(wq.InputError, match=r"should end in \.nc"):
+        export_series(out, tmp_path / "maps.tif")
+
+
+def test_a_failed_export_leaves_the_earlier_one(out, tmp_path):
+    path = export_series(out, tmp_path / "exports" / "maps.nc", "太湖")
+    before, broken = path.read_bytes(), shutil.copytree(out, tmp_path / "broken")
+    next(broken.glob("maps/*/chl/*/*.tif")).write_text("cut short")
+    with pytest.raises(wq.WqscaleError, match="cannot read"):
+        export_series(broken, path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_large_maps_are_valid_cogs_and_are_thinned_in_place(tmp_path):
+    grid = GRID._replace(width=1100, height=600)
+    red = np.full(grid.shape, 200)
+    red[300:, 900:] = 400
+    scenes = wq.find_scenes(
+        catalog(tmp_path, [item(tmp_path, grid=grid, B04=red)]), area=lakes(a=outline(0, 300, 600, 1100))
+    )
+    wq.map_series(scenes, formula(scenes), tmp_path / "out")
+    files = list(tmp_path.glob("out/maps/**/*.tif"))
+    assert [cog_validate(path, strict=True, quiet=True) for path in files] == [(True, [], [])] * 2
+
+    index = find_index(tmp_path / "out", "a")
+    view = thinned(index.grid, 3)
+    with Reader() as reader:
+        mapped = read_map(reader, index.series_folder("red"), index.series["red"].passes[0], index.grid, 3)
+        seen = read_reflectance(reader, scenes[0].tiles[0].bands["B04"], view)
+    for values in mapped, seen:
+        rows, cols = np.nonzero(values > 0.03)
+        assert view.centres(rows.min(), cols.min()) == pytest.approx(grid.centres(300, 900), abs=45)
