@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import shapely
 from upath import UPath
 
-from wqscale.core.files import PathLike, fingerprint, read_json
+from wqscale.core.files import PathLike, fingerprint, read_json, write_bytes
 from wqscale.core.grid import Grid
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.observe import PIXEL_LOGIC, Rules
@@ -31,6 +31,7 @@ from wqscale.models.model import Model
 LARGEST_UNCUT = 4096
 TILE = 2048
 """A water body more than `LARGEST_UNCUT` pixels across is stored in tiles of this side."""
+REPLACED = ".replaced"
 
 
 @dataclass
@@ -123,10 +124,12 @@ class Plan:
         index.failures = [f for f in index.failures if f.target not in self.targets] + failures
         index.pending = {target: work for target, work in index.pending.items() if target not in self.targets}
         current = [target for target in self.targets if self._take_over(target)]
+        for target in current:
+            self._mark_replaced(target, before.get(target))
         index.save()
         for target in current:
             write_collection(index, target)
-            self._tidy(target, before.get(target))
+            self._tidy(target)
         return failures
 
     def _take_over(self, target: str) -> bool:
@@ -164,7 +167,7 @@ class Plan:
             parts[0] if self.windows == [self.grid] else Statistics.merged(parts),
         )
 
-    def _tidy(self, target: str, old: Series | None) -> None:
+    def _tidy(self, target: str) -> None:
         series, folder = self.index.series[target], self.index.series_folder(target)
         # Finished tiles of an unfinished pass are kept for the next run.
         unfinished = tuple(self.targets[target].causes)
@@ -174,11 +177,23 @@ class Plan:
                 (folder / name).unlink(missing_ok=True)
         if not unfinished and (folder / RECORDS).exists():
             folder.fs.rm((folder / RECORDS).path, recursive=True)
-        # Maps whose scenes are gone cannot be made again, so their folder stays, outside the index.
-        if old and old.fingerprint != series.fingerprint and not _apart_from(series.passes, old.passes):
-            replaced = self.index.series_folder(target, old.fingerprint)
-            if replaced.exists():
-                folder.fs.rm(replaced.path, recursive=True)
+        for name in file_names(folder.parent):
+            if name.endswith(REPLACED):
+                replaced = folder.with_name(name.removesuffix(REPLACED))
+                if replaced.name != folder.name and replaced.exists():
+                    folder.fs.rm(replaced.path, recursive=True)
+                folder.with_name(name).unlink()
+
+    def _mark_replaced(self, target: str, old: Series | None) -> None:
+        """Before the index forgets the old series, so that the next run clears it if this one is killed."""
+        series = self.index.series[target]
+        if old and old.fingerprint != series.fingerprint:
+            mark = self.index.series_folder(target, old.fingerprint + REPLACED)
+            # Maps whose scenes are gone cannot be made again, so their folder stays, outside the index.
+            if _apart_from(series.passes, old.passes):
+                mark.unlink(missing_ok=True)
+            else:
+                write_bytes(mark, b"")
 
 
 def _apart_from(these: Iterable[Overpass | MappedPass], passes: Iterable[MappedPass]) -> list[MappedPass]:
