@@ -135,12 +135,15 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the scripts, and submit nothing.")] = False,
 ) -> None:
     """Run as a batch job that requeues itself near its walltime."""
+    from wqscale.pipeline import check as checks
+    from wqscale.pipeline.inputs import Inputs
     from wqscale.pipeline.submit import Submission
 
     submission = Submission(_read(pipeline, output, cluster), array)
     if dry_run:
         _echo(job.script for job in submission.jobs())
     else:
+        checks.check(Inputs(submission.file))  # a mistake should not wait in the queue
         _echo(f"Submitted job {number}: {name}" for name, number in submission.submit().items())
         typer.echo(f"The scripts and their logs are in {submission.folder}")
 

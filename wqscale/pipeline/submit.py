@@ -107,10 +107,10 @@ class Submission:
         script = SCRIPT.format(
             header=self._header(name),
             setup="\n".join([*settings.setup, f"mkdir -p {shlex.quote(str(self.folder))}"]),
-            stops=stops + f'"-${queue.index}"' * is_array,
+            stops=stops + f'"-${queue.number}"' * is_array,
             most_stops=MOST_STOPS,
             requeue=self._requeue(name),
-            command=shlex.join(command) + f' --share "${queue.index}/{self.shares}"' * is_array,
+            command=shlex.join(command) + f' --share "${queue.number}/{self.shares}"' * is_array,
             timer="" if queue.warning else timer,
         )
         return Job(name, script)

@@ -25,7 +25,7 @@ class Queue(NamedTuple):
     usual: str
     """Options of every job: its log, and the environment that it was submitted from."""
     array: str
-    index: str
+    number: str
     """The variable that numbers an array's jobs, from 1."""
     after: str
     requeue: str | None
