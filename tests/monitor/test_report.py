@@ -135,8 +135,9 @@ def test_the_pages_work_in_a_browser(out, visit):
 def test_a_run_with_nothing_to_do_writes_nothing_and_draws_nothing(out):
     before = modified(out)
     code = (
-        "import sys; from wqscale.pipeline import file, run; run.run_pipeline(file.read_pipeline(sys.argv[1]));"
-        "print({'matplotlib', 'scipy.stats', 'xarray', 'wqscale.monitor.report'} & set(sys.modules))"
+        "import sys; from wqscale.pipeline import file, run;"
+        "run.run_pipeline(file.read_pipeline(sys.argv[1]));"
+        "print({'matplotlib', 'scipy.stats', 'xarray', 'jinja2'} & set(sys.modules))"
     )
     result = subprocess.run(
         [sys.executable, "-c", code, out.parent], capture_output=True, text=True, check=True
@@ -216,12 +217,12 @@ def test_scum_counts_as_bloom_and_leaves_no_hole(tmp_path):
 
 def test_the_page_shows_no_secret(tmp_path):
     write_pipeline(tmp_path, TIMES[:1], NAMES[:1])
-    with file_server(tmp_path) as server:
+    with file_server(tmp_path) as url:
         settings = json.loads((tmp_path / "pipeline.yaml").read_text())
-        settings["imagery"] = f"{server.url}/items.json?sig=SECRET"
+        settings["imagery"] = f"{url}/items.json?sig=SECRET"
         (tmp_path / "pipeline.yaml").write_text(json.dumps(settings))
         items = json.loads((tmp_path / "items.json").read_text())["features"]
-        catalog(tmp_path, served(items, tmp_path, server.url))
+        catalog(tmp_path, served(items, tmp_path, url))
         page = (run(tmp_path) / "report.html").read_text()
-    assert f"{server.url}/items.json" in page
+    assert f"{url}/items.json" in page
     assert "SECRET" not in page

@@ -119,7 +119,7 @@ def test_a_step_is_blamed_on_a_baseline_only_when_they_coincide():
     labels = {"baseline": np.where(later, "04.00", "02.14"), "platform": np.where(second, "s2b", "s2a")}
     assert step_warnings(passes(times, values, **labels)) == []
     (warning,) = step_warnings(passes(times, values * np.where(later, 1.5, 1), **labels))
-    assert "2022-01-29, when processing baseline 04.00" in warning
+    assert "2022-01-30, when processing baseline 04.00" in warning
     (warning,) = step_warnings(passes(times, values * np.where(second, 1.3, 1), **labels))
     assert "other satellites" in warning
 

@@ -1,7 +1,7 @@
 """Composite, anomaly and trend rasters, from monthly maps."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +57,8 @@ def _layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
 
 
 def _mean(maps: Iterable[Map], fewest: int = 1) -> Map:
-    total, count = np.float32(0), np.int16(0)
+    total: Any = np.float32(0)
+    count: Any = np.int16(0)
     for values in maps:
         known = np.isfinite(values)
         total, count = total + np.where(known, values, 0), count + known

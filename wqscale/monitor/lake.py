@@ -149,7 +149,9 @@ def _panels(
                 )
         elif "trend" not in layers and len(record.months) > 1:
             months = layers["months"].values
-            yield Panel("How often each pixel was seen", months, Scale(0, np.nanmax(months), False), "Months")
+            yield Panel(
+                "How often each pixel was seen", months, Scale(0, float(np.nanmax(months)), False), "Months"
+            )
     if anomaly := layers.get("anomaly"):
         title, text = f"{anomaly.period} against the norm", wording.with_units("Difference", units)
         yield Panel(title, anomaly.values, Scale.of(anomaly.values, "change"), text)

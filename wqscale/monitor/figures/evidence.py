@@ -63,7 +63,7 @@ def measured_against_predicted(model: Model, table: str = "predictions") -> Figu
     axes.plot(ends, ends, color=INK, linewidth=0.8, label="1:1", zorder=4)
     if model.interval:
         predicted = (np.geomspace if is_log else np.linspace)(*ends, 60)
-        band = {"color": BLUE, "alpha": 0.1, "linewidth": 0, "zorder": 0}
+        band: dict[str, Any] = {"color": BLUE, "alpha": 0.1, "linewidth": 0, "zorder": 0}
         name = f"{model.interval.level:.0%} interval"
         axes.fill_betweenx(predicted, *model.interval.bounds(predicted), **band, label=name)
     for axis in (axes.xaxis, axes.yaxis) if is_log else ():

@@ -51,7 +51,7 @@ def series(
     passes = passes.dropna(subset="median").assign(time=lambda table: pd.to_datetime(table["time"]))
     counted = well_observed(passes, min_observed)
     figure = style.new_figure(style.WIDE, 3.5)
-    axes = figure.subplots()
+    axes: Any = figure.subplots()
     times, values, size = counted["time"], counted["median"].to_numpy(), 4 if len(counted) < 150 else 2.5
     if interval:
         bars = {"color": BLUE, "alpha": 0.2, "linewidth": size * 1.3}

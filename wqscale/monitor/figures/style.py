@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, wraps
+from importlib.metadata import distribution
 from typing import Any, ParamSpec
 
-import cmocean
 import matplotlib as mpl
 import numpy as np
-from matplotlib import colors, font_manager, ticker
+from matplotlib import colors, font_manager, rcsetup, ticker
 from matplotlib.figure import Figure
 
 P = ParamSpec("P")
@@ -71,7 +71,7 @@ class Scale:
     @property
     def colours(self) -> colors.Colormap:
         name = _COLOUR_MAPS.get(self.quantity or "")
-        return getattr(cmocean.cm, name) if name else mpl.colormaps["viridis"]
+        return _cmocean(name) if name else mpl.colormaps["viridis"]
 
     @property
     def norm(self) -> colors.Normalize:
@@ -138,6 +138,13 @@ def shortened(text: object, most: int = 38) -> str:
     return str(text) if len(str(text)) <= most else f"{str(text)[: most - 1]}…"
 
 
+@cache
+def _cmocean(name: str) -> colors.Colormap:
+    # From its table: importing cmocean loads pyplot, and makes calls that Matplotlib is dropping.
+    table = distribution("cmocean").locate_file(f"cmocean/rgb/{name}-rgb.txt")
+    return colors.ListedColormap(np.loadtxt(str(table)), name)
+
+
 @contextmanager
 def _style() -> Iterator[None]:
     with _lock, mpl.rc_context(_settings()):  # the settings are shared by all threads
@@ -162,7 +169,7 @@ def _settings() -> dict[Any, Any]:
         "axes.titley": 1.0,
         "axes.axisbelow": True,
         "axes.formatter.useoffset": False,
-        "axes.prop_cycle": mpl.cycler(color=[BLUE, ORANGE, GREEN, RED, "#7a5aa6", "#8a6d3b", MUTED]),
+        "axes.prop_cycle": rcsetup.cycler(color=[BLUE, ORANGE, GREEN, RED, "#7a5aa6", "#8a6d3b", MUTED]),
         "grid.color": "#e9edf0",
         "legend.frameon": False,
         "legend.fontsize": 8,
