@@ -191,3 +191,15 @@ def test_dilation_equals_scipy(reach, seed):
 
     mask = np.random.default_rng(seed).random((23, 7)) < 0.02
     np.testing.assert_array_equal(dilate(mask, reach), maximum_filter(mask, 2 * reach + 1, mode="constant"))
+
+
+def test_a_pass_that_lacks_a_band_keeps_its_others(tmp_path):
+    cube = cube_of([item(tmp_path), item(tmp_path, "2021-06-06T10:00:00Z", B02=None)])
+    assert [list(cube[band].count(["y", "x"])) for band in ("B02", "B04")] == [[3600, 0], [3600, 3600]]
+
+
+@pytest.mark.parametrize("scl", [2, 4, 5])
+def test_with_no_bands_for_a_second_look_an_outline_is_believed(tmp_path, scl):
+    scene = item(tmp_path, SCL=scl, **dict.fromkeys(set(WATER) - {"B04", "B05"}))
+    assert cube_of([scene], lakes(pond=outline(10, 10, 30, 30))).B04.count() == 400
+    assert (cube_of([scene]).flags == Flag.LAND).all()

@@ -272,3 +272,56 @@ def test_outlines_as_people_draw_them(tmp_path):
 def test_mistakes_with_areas(area, message):
     with pytest.raises(wq.InputError, match=message):
         read_area(area)
+
+
+def test_pystac_objects_and_item_files_with_relative_hrefs(tmp_path):
+    root = pystac.Collection(
+        "root", "simulated", pystac.Extent.from_items([pystac.Item.from_dict(item(tmp_path))])
+    )
+    root.add_item(one := pystac.Item.from_dict(item(tmp_path)))
+    root.normalize_hrefs(str(tmp_path))
+    root.make_all_asset_hrefs_relative()
+    root.save(pystac.CatalogType.SELF_CONTAINED)
+    for source in (root, one, pystac.ItemCollection([one]), tmp_path / "*/scene-*.json"):
+        np.testing.assert_allclose(red(wq.find_scenes(source)), np.full((1, 60, 60), 0.02), rtol=1e-6)
+
+
+def test_one_grid_for_the_whole_item(tmp_path):
+    edge = np.arange(900).reshape(30, 30) + 100
+    scene = item(tmp_path, B05=edge)
+    for asset in reversed(scene["assets"].values()):
+        stated = {key: asset.pop(key) for key in ("proj:shape", "proj:transform")}
+        scene["properties"] |= stated if stated["proj:shape"] == [60, 60] else {}
+    cube = wq.open_cube(wq.find_scenes([scene]))
+    np.testing.assert_allclose(cube.B05[0, ::2, 1::2], edge / 10_000, rtol=1e-6)
+
+
+def test_one_asset_with_every_band_keeps_its_classification(tmp_path):
+    path = raster(tmp_path / "all.tif", WATER | {"SCL": 9}, names=False)
+    listed = [{"name": name} for name in (*WATER, "SCL")]
+    scene = item(tmp_path) | {"assets": {"data": {"href": str(path), "eo:bands": listed}}}
+    assert (wq.open_cube(wq.find_scenes([scene])).flags == wq.Flag.CLOUD).all()
+
+
+def test_items_that_are_not_wanted_are_not_opened(tmp_path):
+    far = item(tmp_path, name="far", grid=GRID.window(9000, 0, 60, 60), properties={"proj:epsg": None})
+    shutil.rmtree(tmp_path / "far")
+    assert not wq.find_scenes([item(tmp_path), far], outline(0, 0, 9, 9)).left_out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"collection": "sentinel-2-l1c"}, "top-of-atmosphere"),
+        ({"id": "S2A_33UVU_20210601_0_L1C"}, "top-of-atmosphere"),
+        ({"assets": None}, "without `assets`"),
+    ],
+)
+def test_items_that_cannot_be_used(tmp_path, change, message):
+    with pytest.raises(wq.InputError, match=message):
+        wq.find_scenes([{key: value for key, value in (item(tmp_path) | change).items() if value}])
+
+
+def test_a_lake_with_no_outline_is_named(caplog):
+    assert len(read_area(lakes(here=outline(0, 0, 9, 9), lost=None))) == 1
+    assert "damaged: lost" in caplog.text

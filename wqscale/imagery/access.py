@@ -10,6 +10,9 @@ from urllib.parse import urlsplit
 from wqscale.core.errors import InputError, require
 from wqscale.core.files import is_remote
 
+TOP_DOWN_NETCDF = "vrt://NETCDF:"
+"""Starts the link to a variable with no y axis, which GDAL would otherwise turn upside down."""
+
 _REMOTE_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
@@ -55,6 +58,7 @@ STORES = (
         options={"AWS_REQUEST_PAYER": "requester", "AWS_REGION": "us-west-2"},
         keys="AWS (the requester pays for this bucket)",
     ),
+    Store(TOP_DOWN_NETCDF, options={"GDAL_NETCDF_BOTTOMUP": "NO"}),
     Store(""),
 )
 

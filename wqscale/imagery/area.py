@@ -1,5 +1,6 @@
 """The water bodies of a study, from a vector file, a geometry or a box."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from wqscale.core.errors import InputError
 from wqscale.core.files import as_path, fingerprint
 from wqscale.core.grid import LONLAT, transformer
 
+log = logging.getLogger(__name__)
 DEFAULT_NAME = "area"
 NAME_COLUMNS = ("name", "waterbody", "lake", "lake_name", "gnis_name", "名称")
 
@@ -112,9 +114,13 @@ def _box(edges: list[Any]) -> WaterBody:
 
 
 def _outlines(frame: Any, origin: str, stem: str) -> tuple[WaterBody, ...]:
-    frame = frame[~(frame.geometry.isna() | frame.geometry.is_empty)]
-    if frame.empty:
-        raise InputError(f"{origin} holds no outline")
+    blank = frame.geometry.isna() | frame.geometry.is_empty
+    if blank.all():
+        raise InputError(f"{origin} holds no outline that can be read")
+    if blank.any():
+        names = ", ".join(_names(frame[blank], "one without a name"))
+        log.warning("Left out of %s, since their outlines are empty or damaged: %.500s", origin, names)
+    frame = frame[~blank]
     frame = frame.to_crs(LONLAT) if frame.crs else frame
     if not (np.abs(frame.total_bounds) <= (180, 90, 180, 90)).all():
         raise InputError(

@@ -1,8 +1,10 @@
 """Getting STAC items, as plain dicts, from an API or from static files."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterator, Sequence
+from glob import glob
 from typing import Any
 
 import pystac
@@ -31,6 +33,8 @@ def find_items(
     """Items with absolute hrefs. Servers differ in what they filter, so the caller filters again."""
     provider = provider_of(source)
     location = provider.url if provider else source if is_remote(source) else str(as_path(source))
+    if not (is_remote(location) or os.path.exists(location)) and (files := glob(location, recursive=True)):
+        return [item for file in sorted(files) for item in find_items(file, settings, bodies, period)]
     io = _Files()
     try:
         root = io.read_json(location)
@@ -42,6 +46,16 @@ def find_items(
         raise ReadError(redacted(f"cannot read the catalog {location}: {error!s:.300}")) from None
     except (json.JSONDecodeError, KeyError, AttributeError, TypeError, pystac.STACError) as error:
         raise InputError(redacted(f"{location} is not a STAC API, catalog or item file: {error!r}")) from None
+
+
+def given_items(given: Any) -> list[Item]:
+    """The items of a dict or a pystac object, with hrefs made absolute where they say where they lie."""
+    if isinstance(given, pystac.Catalog):
+        return [item for one in given.get_items(recursive=True) for item in given_items(one)]
+    node = given.to_dict(transform_hrefs=False) if isinstance(given, pystac.Item) else given
+    if not isinstance(node, dict):
+        raise InputError(f"a source is a name, path, URL or STAC item, and not a {type(given).__name__}")
+    return [_absolute(item, _own_link(item)) for item in node.get("features", [node])]
 
 
 class _Files(StacApiIO):
@@ -92,8 +106,7 @@ def _search(
             limit=PAGE_SIZE,
         )
         for item in search.items_as_dicts():
-            own = [link["href"] for link in item.get("links", ()) if link["rel"] == "self"]
-            items[item.get("collection"), item["id"]] = _absolute(item, own[0] if own else client.self_href)
+            items[item.get("collection"), item["id"]] = _absolute(item, _own_link(item) or client.self_href)
     return list(items.values())
 
 
@@ -117,8 +130,16 @@ def _walk(io: _Files, location: str, node: Item, visited: set[str]) -> Iterator[
                 yield from _walk(io, target, io.read_json(target), visited)
 
 
-def _absolute(item: Item, location: str) -> Item:
-    for asset in item["assets"].values():
-        if not is_remote(asset["href"]) or asset["href"].startswith("file://"):
-            asset["href"] = make_absolute_href(asset["href"], location).removeprefix("file://")
-    return item
+def _own_link(item: Item) -> str | None:
+    return next((link["href"] for link in item.get("links", ()) if link["rel"] == "self"), None)
+
+
+def _absolute(item: Item, location: str | None) -> Item:
+    if missing := [key for key in ("id", "properties", "assets") if key not in item]:
+        raise InputError(f"{redacted(location or 'the source')} holds a STAC item without `{missing[0]}`")
+
+    def linked(asset: Item) -> Item:
+        href = asset["href"].removeprefix("file://")
+        return asset | {"href": href if is_remote(href) else make_absolute_href(href, location)}
+
+    return item | {"assets": {key: linked(asset) for key, asset in item["assets"].items()}}

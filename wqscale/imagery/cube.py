@@ -1,6 +1,6 @@
 """The lazy cube. This module alone imports stackstac, which plans the graph for our own reader."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -60,8 +60,9 @@ def open_cube(
         errors_as_nodata=(),
         reader=_LayerReader,
     ).data
+    lacking = {step: gap for step, overpass in enumerate(passes) if (gap := set(names) - overpass.bands)}
     joined = da.map_blocks(
-        partial(_join_chunk, names, body, grid, rules),
+        partial(_join_chunk, names, lacking, body, grid, rules),
         stack,
         chunks=((1,) * len(passes), *stack.chunks[1:]),
         meta=np.empty((0,) * 4, np.float32),
@@ -119,20 +120,21 @@ class _LayerReader:
 
 
 class _ChunkTile:
-    """One tile of a chunk, `(layer, pixel)`, as a `TileSource`."""
+    """One tile of a chunk, `(layer, y, x)`, as a `TileSource`."""
 
-    def __init__(self, layers: NDArray[np.float32]) -> None:
-        self.layers = layers
+    def __init__(self, names: Sequence[str], layers: NDArray[np.float32]) -> None:
+        self.layers = dict(zip([*names, FLAGS], layers.reshape(len(layers), -1), strict=True))
 
     def flags(self, chosen: Index) -> Flags:
-        return np.nan_to_num(self.layers[-1, chosen], nan=Flag.NO_DATA).astype(np.uint16)
+        return np.nan_to_num(self.layers[FLAGS][chosen], nan=Flag.NO_DATA).astype(np.uint16)
 
     def bands(self, names: Sequence[str], chosen: Index) -> list[Layer]:
-        return [layer[chosen] for layer in self.layers[: len(names)]]
+        return [self.layers[name][chosen] for name in names]
 
 
 def _join_chunk(
     names: Sequence[str],
+    lacking: Mapping[int, set[str]],
     body: WaterBody,
     grid: Grid,
     rules: Rules,
@@ -141,6 +143,9 @@ def _join_chunk(
 ) -> NDArray[np.float32]:
     (top, _), (left, _) = block_info[0]["array-location"][2:]
     window = grid.window(top, left, *chunk.shape[2:])
-    tiles = (_ChunkTile(tile.reshape(len(tile), -1)) for tile in chunk)
-    seen = join(tiles, outline_flags(body, window).ravel(), names, rules)
-    return np.stack([*map(seen.spread, names), seen.flags], dtype=np.float32).reshape(1, -1, *window.shape)
+    # A band that the whole pass lacks is blank, and leaves the others alone.
+    gap = lacking.get(block_info[0]["chunk-location"][0], ())
+    held = [name for name in names if name not in gap] or names
+    seen = join((_ChunkTile(names, tile) for tile in chunk), outline_flags(body, window).ravel(), held, rules)
+    layers = [seen.spread(name) if name in held else np.full(len(seen.flags), np.nan) for name in names]
+    return np.stack([*layers, seen.flags], dtype=np.float32).reshape(1, -1, *window.shape)

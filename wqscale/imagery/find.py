@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import shapely
+from upath import UPath
 
 from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import PathLike, as_path, read_json, write_json
 from wqscale.core.grid import LONLAT
 from wqscale.core.sensors import Sensor, get_sensor
-from wqscale.imagery import items, local, safe
+from wqscale.imagery import items, local, naming, safe, spectral
 from wqscale.imagery.access import redacted
 from wqscale.imagery.area import DEFAULT_NAME, WaterBody, read_area
 from wqscale.imagery.offsets import UNCHECKED, offset_in_pixels, with_offset
@@ -24,6 +25,7 @@ from wqscale.imagery.settings import ImagerySettings, Period, parse_period
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_NAME = str | os.PathLike | UPath
 FILES_AT_ONCE = 4  # no more than the strictest provider allows
 
 
@@ -33,19 +35,20 @@ def find_scenes(
     """The overpasses of `source` over `area` during `time`, as metadata.
 
     `source` is `earth-search`, `planetary-computer`, `cdse`, a STAC API's URL, a catalog or item file,
-    STAC items themselves, or a path, glob or list of rasters. `area` is a vector file, a GeoDataFrame, a
-    geometry or `[west, south, east, north]`; for files it defaults to their extent. `time` is like
-    `2019/2025` or `2019/..`. The other keywords are the pipeline file's `imagery` keys.
+    STAC items or a pystac catalog, or a path, glob or list of rasters. `area` is a vector file, a
+    GeoDataFrame, a geometry or `[west, south, east, north]`; for files it defaults to their extent. `time`
+    is like `2019/2025` or `2019/..`. The other keywords are the pipeline file's `imagery` keys.
 
     Pixels are read only to settle an offset that the metadata leaves open; `memory` names a JSON file in
     which those decisions are kept for next time.
     """
-    sources = (
-        [source] if isinstance(source, str | os.PathLike | dict) or hasattr(source, "assets") else source
-    )
-    sources = [part.to_dict(transform_hrefs=False) if hasattr(part, "assets") else part for part in sources]
-    given = [item for part in sources if isinstance(part, dict) for item in part.get("features", [part])]
-    named = [str(part) for part in sources if not isinstance(part, dict)]
+    parts = list(source) if isinstance(source, Iterable) and not isinstance(source, str | dict) else [source]
+    named = [str(part) for part in parts if isinstance(part, _NAME)]
+    given = []
+    if objects := [part for part in parts if not isinstance(part, _NAME)]:
+        from wqscale.imagery.catalogs import given_items
+
+        given = [item for part in objects for item in given_items(part)]
     search = _Search(
         ImagerySettings.parse({"source": named, **settings}),
         () if area is None else read_area(area),
@@ -68,7 +71,7 @@ class _Search:
         paths = local.expand(source for source in sources if not _is_catalog(source))
         stac_items += self._each(safe.item_from_product, list(filter(safe.is_product, paths)))
         paths = [path for path in paths if not safe.is_product(path)]
-        sensor = self._sensor([*map(items.sensor_named_by, stac_items), *map(local.sensor_named_by, paths)])
+        sensor = self._sensor([*map(items.sensor_named_by, stac_items), *map(naming.sensor_named_by, paths)])
 
         tiles = self._from_items(stac_items, sensor) + self._from_files(paths, sensor)
         tiles = [tile for tile in tiles if self._is_wanted(tile.time, tile.footprint, tile.cloud_cover)]
@@ -105,8 +108,10 @@ class _Search:
             item
             for item in stac_items
             if items.sensor_named_by(item) in (None, sensor.name)
-            and not _is_older_landsat(item)
-            and self.period.holds(items.item_time(item))
+            and not items.is_older_landsat(item)
+            and self._is_wanted(
+                items.item_time(item), items.item_footprint(item), item["properties"].get("eo:cloud_cover")
+            )
         ]
         threads = 1 if all(items.is_self_describing(item, sensor) for item in wanted[:1]) else FILES_AT_ONCE
         return list(filter(None, self._each(convert, wanted, lambda item: item["id"], threads)))
@@ -174,6 +179,10 @@ class _Search:
             log.warning("Left out %s: %s", tile.id, tile.reason)
         if len(self.left_out) > 10:
             log.warning("%d more scenes were left out", len(self.left_out) - 10)
+        if not spectral.bands_to_test(scenes.sensor, scenes.bands, self.settings.surface):
+            log.warning(
+                "Land and cloud cannot be told by their spectra: that takes green, red and near infrared"
+            )
         counts = scenes.per_year()
         if not all(counts.values()):
             listed = ", ".join(f"{year}: {count}" for year, count in counts.items())
@@ -187,16 +196,11 @@ def _is_catalog(source: str) -> bool:
     return provider_of(source) is not None or path.endswith((".json", ".geojson")) or is_api
 
 
-def _is_older_landsat(item: Any) -> bool:
-    """Landsat 4 to 7 share a collection with 8 and 9, but not their bands."""
-    return bool(
-        {"tm", "etm+", "etm"} & {name.lower() for name in item["properties"].get("instruments") or ()}
-    )
-
-
 def _extent(tiles: list[Tile]) -> WaterBody:
     grids = {tile.grid for tile in tiles}
     systems = {grid.crs for grid in grids}
     crs = systems.pop() if len(systems) == 1 else LONLAT
     boxes = shapely.union_all([shapely.box(*grid.bounds_in(crs)) for grid in grids])
-    return WaterBody(DEFAULT_NAME, boxes.envelope, crs, outlined=False)
+    # Images far apart are not one vast image.
+    extent = shapely.union_all(shapely.envelope(shapely.get_parts(boxes)))
+    return WaterBody(DEFAULT_NAME, extent, crs, outlined=False)

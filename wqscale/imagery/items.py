@@ -28,6 +28,13 @@ def sensor_named_by(item: Json) -> str | None:
     return next((name for name in SENSORS if platform.startswith(name)), None)
 
 
+def is_older_landsat(item: Json) -> bool:
+    """Landsat 4 to 7 share a collection with 8 and 9, but not their bands."""
+    instruments = {name.lower() for name in item["properties"].get("instruments") or ()}
+    platform = _platform(item["properties"])
+    return bool({"tm", "etm+", "etm"} & instruments or re.fullmatch("landsat-?0?[1-7]", platform))
+
+
 def item_time(item: Json) -> datetime:
     stamp = item["properties"].get("datetime") or item["properties"].get("start_datetime")
     try:
@@ -49,6 +56,8 @@ def is_self_describing(item: Json, sensor: Sensor) -> bool:
 
 def tile_from_item(item: Json, sensor: Sensor, settings: ImagerySettings) -> Tile:
     properties = item["properties"]
+    if _is_uncorrected(item) and not settings.reflectance:
+        raise InputError("it is top-of-atmosphere reflectance (L1C); use L2A")
     layers = _layers(item, sensor)
     baseline = str(_first(properties, "s2:processing_baseline", "processing:version") or "")
     bands: dict[str, Asset] = {}
@@ -68,8 +77,6 @@ def tile_from_item(item: Json, sensor: Sensor, settings: ImagerySettings) -> Til
             bands[name], basis = encode_as(asset, encoding, sensor, settings)
     if not bands:
         raise InputError(f"it has no {sensor.name} band among its assets ({', '.join(item['assets'])})")
-    if _first(properties, "s2:product_type", "product:type") == "S2MSI1C":
-        raise InputError("it is top-of-atmosphere reflectance (L1C); use L2A")
     return Tile(
         id=item["id"],
         time=item_time(item),
@@ -86,6 +93,12 @@ def tile_from_item(item: Json, sensor: Sensor, settings: ImagerySettings) -> Til
         generated=str(_first(properties, "s2:generation_time", "processing:datetime") or ""),
         offset_basis=basis,
     )
+
+
+def _is_uncorrected(item: Json) -> bool:
+    stated = _first(item["properties"], "s2:product_type", "product:type", "landsat:correction")
+    names = stated or f"{item.get('collection')} {item['id']}"
+    return bool(re.search(r"S2MSI1C|(MSI|\b|_)L1(C|TP|GT|GS)(\b|_)", str(names), re.IGNORECASE))
 
 
 def _first(fields: Json, *keys: str) -> Any:
@@ -118,7 +131,7 @@ def _layers(item: Json, sensor: Sensor) -> dict[str, tuple[Json, int]]:
         if not {"visual", "thumbnail", "overview"} & set(fields.get("roles", ())):
             for number, band in enumerate(_first(fields, "eo:bands", "bands") or (), 1):
                 common = _first(band, "common_name", "eo:common_name")
-                if name := sensor.find(band.get("name")) or sensor.find(common):
+                if name := _asset_key(str(band.get("name")), sensor)[0] or sensor.find(common):
                     found.setdefault(name, (fields, number))
     return found
 
@@ -157,16 +170,17 @@ def _encoding(fields: Json, number: int, properties: Json, baseline: str, sensor
     stated = {**fields, **(listed[number - 1] if len(listed) >= number else {})}
     scale, offset = _first(stated, "scale", "raster:scale"), _first(stated, "offset", "raster:offset")
     nodata = None if stated.get("nodata") is None else float(stated["nodata"])
-    if sensor.name == "sentinel-2" and re.fullmatch(r"\d\d?\.\d\d", baseline):
+    by_baseline = offset_of_baseline(baseline) if re.fullmatch(r"\d\d?\.\d\d", baseline) else None
+    if sensor.name == "sentinel-2" and by_baseline is not None:
         scale = scale or 1e-4
-        offset = offset_of_baseline(baseline) if offset is None else offset
+        offset = by_baseline if offset is None else offset
     elif scale and offset is None and sensor.name != "sentinel-2":
         offset = 0
     # Earth Search's older collection declares an offset that it has often removed already. Its flag is
     # to be believed when true; when false, only the pixels can tell.
     removed = properties.get("earthsearch:boa_offset_applied")
     if removed is not None and not fields["href"].endswith(".jp2"):
-        offset = 0 if removed or (baseline and not offset_of_baseline(baseline)) else None
+        offset = 0 if removed or by_baseline == 0 else None
     return Encoding(scale, offset, nodata)
 
 

@@ -3,33 +3,31 @@
 import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from wqscale.core.errors import InputError
+from wqscale.core.errors import InputError, unknown
 from wqscale.core.files import as_path, is_remote
 from wqscale.core.sensors import Sensor
 from wqscale.imagery.masks import SCHEMES
+from wqscale.imagery.naming import check_product, layer_name, nearest_band, quantity_of, split_layer
+from wqscale.imagery.netcdf import band_links
 from wqscale.imagery.offsets import encode_as
 from wqscale.imagery.rasters import Header, file_version, footprint_of, read_header, tagged_time, time_in
-from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset, Tile
 from wqscale.imagery.settings import ImagerySettings
 
 _RASTERS = (".tif", ".tiff", ".jp2", ".dat", ".img", ".bsq", ".bil", ".bip", ".nc", ".vrt", ".safe", ".zip")
 _COMPANIONS = (".hdr", ".xml", ".ovr", ".msk", ".tfw", ".prj", ".json", ".txt", ".csv", ".md", ".png", ".jpg")
-_SENSOR_IN_NAME = {r"^L[CO]0[89]_|^L[89]_OLI": "landsat", r"_3B_(Analytic|udm2)": "superdove"}
-_WATER_BAND = re.compile(r"(rhow|rrs|rhos)_(b?\d+a?)", re.IGNORECASE)
-_LAYER_IN_NAME = re.compile(
-    r"(?<![a-z0-9])((?:rhow|rrs|rhos)_b?\d+a?|(?:sr_)?b(?:and)?_?\d\d?a?|scl|qa_pixel|udm2|coastal|blue|green|"
-    r"red|rededge[123]|nir0[89]|nir|swir16|swir22)(?:_\d0m)?(?![a-z0-9])",
+_NOT_REFLECTANCE = re.compile(
+    r"^MSK_|(^|_)(TCI|AOT|WVP|PVI|QA_(RADSAT|AEROSOL)|ST_(B10|QA|ATRAN|CDIST|[DTU]RAD|EMIS|EMSD)|rhot_\d+|"
+    r"l2_flags)(_\d0m)?$",
     re.IGNORECASE,
 )
 _PLANET_PRODUCT = re.compile(r"(AnalyticMS(_SR)?(_8b)?(_harmonized)?|udm2).*", re.IGNORECASE)
-WAVELENGTH_TOLERANCE = 25
 
 
 class FileLayer(NamedTuple):
@@ -38,11 +36,15 @@ class FileLayer(NamedTuple):
     name: str
     asset: Asset
     offset_basis: str
-    water: bool
+    quantity: str
     image: str
     """The file's name without its band."""
     time: datetime
     timed: bool
+
+    @property
+    def water(self) -> bool:
+        return self.quantity in ("rhow", "rrs")
 
 
 def expand(patterns: Iterable[str]) -> list[str]:
@@ -70,30 +72,28 @@ def expand(patterns: Iterable[str]) -> list[str]:
     return sorted({*found, *(mask for pattern in masks for mask in glob.glob(pattern))})
 
 
-def sensor_named_by(path: str) -> str | None:
-    name = PurePosixPath(path).name
-    return next((sensor for pattern, sensor in _SENSOR_IN_NAME.items() if re.search(pattern, name)), None)
-
-
 def layers_of(path: str, sensor: Sensor, settings: ImagerySettings, alone: bool) -> list[FileLayer]:
     """The bands and classification in one file. `alone` says that it is the study's only one."""
-    stem = PurePosixPath(path.partition("?")[0]).stem
+    name = path.partition("?")[0]
     version = "" if is_remote(path) else file_version(path)
+    rasters = list(_rasters_in(path, PurePosixPath(name).stem, sensor, settings))
+    if rasters:
+        check_product(name, [label for _, _, labels, _ in rasters for label in labels], sensor, settings)
     layers = []
-    for href, header, labels, image in _rasters_in(path, stem, sensor, settings):
+    for href, header, labels, image in rasters:
         time, timed = _time(path, header, settings, alone)
         for number, label in enumerate(labels, 1):
-            name = _layer_name(label, sensor)
-            if name is None:
-                continue
-            asset = Asset(href, header.grid, number, version=version)
-            kind = product[1].lower() if (product := _WATER_BAND.fullmatch(label or "")) else ""
-            if name in SCHEMES:
-                asset, basis = asset._replace(scheme=name), ""
-            else:
-                encoding = header.encoding(number)._replace(rrs=kind == "rrs")
-                asset, basis = encode_as(asset, encoding, sensor, settings)
-            layers.append(FileLayer(name, asset, basis, kind in ("rhow", "rrs"), image, time, timed))
+            if band := layer_name(label, sensor):
+                asset, quantity = Asset(href, header.grid, number, version=version), quantity_of(label)
+                if band in SCHEMES:
+                    asset, basis = asset._replace(scheme=band), ""
+                else:
+                    encoding = header.encoding(number)._replace(quantity=quantity)
+                    asset, basis = encode_as(asset, encoding, sensor, settings)
+                layers.append(FileLayer(band, asset, basis, quantity, image, time, timed))
+    for (band, _), count in Counter((layer.name, layer.quantity) for layer in layers).items():
+        if count > 1:
+            raise InputError(f"{count} layers of {name} would be {band}; name each band once under `bands`")
     return layers
 
 
@@ -102,22 +102,16 @@ def _rasters_in(
 ) -> Iterator[tuple[str, Header, Sequence[str | None], str]]:
     """Each raster's href, header, layer labels, and the image that it is part of."""
     if path.lower().endswith(".nc"):
-        with Reader() as reader:
-            variables = [name.rpartition(":")[2] for name in reader.use(path, lambda file: file.subdatasets)]
-        if not (variables := [variable for variable in variables if _layer_name(variable, sensor)]):
-            raise InputError(f"{path} has no variable named as a band, such as B04, rhow_665 or Rrs_B4")
-        for variable in variables:
-            href = f'NETCDF:"{path}":{variable}'
+        for variable, href in band_links(path, sensor).items():
             yield href, read_header(href), [variable], stem
-        return
-    header = read_header(path)
-    in_name = list(_LAYER_IN_NAME.finditer(stem))
-    if "udm2" in stem.lower():
-        yield path, header, ["udm2"], _PLANET_PRODUCT.sub("", stem)
-    elif len(header.descriptions) == 1 and in_name:
-        yield path, header, [in_name[-1][1]], stem[: in_name[-1].start()] + stem[in_name[-1].end() :]
-    elif not re.search(r"_(TCI|AOT|WVP|QA_\w+|ST_\w+|rho[t]_\d+|l2_flags)(_\d0m)?$", stem, re.IGNORECASE):
-        yield path, header, _labels(path, header, sensor, settings), _PLANET_PRODUCT.sub("", stem)
+    elif "udm2" in stem.lower():
+        yield path, read_header(path), ["udm2"], _PLANET_PRODUCT.sub("", stem)
+    elif not _NOT_REFLECTANCE.search(stem):
+        header = read_header(path)
+        if len(header.descriptions) == 1 and (in_name := split_layer(stem)):
+            yield path, header, in_name[:1], in_name[1]
+        else:
+            yield path, header, _labels(path, header, sensor, settings), _PLANET_PRODUCT.sub("", stem)
 
 
 def _labels(path: str, header: Header, sensor: Sensor, settings: ImagerySettings) -> Sequence[str | None]:
@@ -127,39 +121,24 @@ def _labels(path: str, header: Header, sensor: Sensor, settings: ImagerySettings
             raise InputError(
                 f"{path} has {count} layers, but `bands` lists {len(settings.bands)}; null skips a layer"
             )
-        names = [_layer_name(label, sensor) or sensor.band(label).name for label in settings.bands if label]
-        if len(set(names)) < len(names):
-            raise InputError(f"`bands` names a band twice: {', '.join(names)}")
+        for label in filter(None, settings.bands):
+            if not layer_name(label, sensor):
+                raise unknown(f"{sensor.name} band", label, sensor.band_names)
         return settings.bands
-    if all(header.wavelengths):
-        return [_nearest_band(wavelength or 0, sensor) for wavelength in header.wavelengths]
+    nearest = [wavelength and nearest_band(wavelength, sensor) for wavelength in header.wavelengths]
+    found = [band for band in nearest if band]
+    if all(header.wavelengths) and 0 < len(found) == len(set(found)):
+        return [band or None for band in nearest]
     # "Band 4" is a position, which GDAL and ENVI write for any file, and not the sensor's fourth band.
-    named = [
-        None if re.fullmatch(r"band[ _]?\d+", d or "", re.IGNORECASE) else d for d in header.descriptions
-    ]
+    named = [None if re.match(r"band[ _]?\d+", d or "", re.IGNORECASE) else d for d in header.descriptions]
     if count == len(sensor.bands) and sensor.name != "sentinel-2" and not all(map(sensor.find, named)):
         return sensor.band_names
-    if not any(_layer_name(label, sensor) for label in named):
+    if not any(layer_name(label, sensor) for label in named):
         raise InputError(
             f"{path} does not say which {sensor.name} bands its {count} layers are; "
-            "list them in order under `bands`, such as [B02, B03, B04, B08]"
+            "list them in order under `bands`, such as [B02, B03, B04, B08], or name its `sensor`"
         )
     return named
-
-
-def _layer_name(label: str | None, sensor: Sensor) -> str | None:
-    if not label:
-        return None
-    if label.lower() in SCHEMES:
-        return label.lower()
-    if product := _WATER_BAND.fullmatch(label):
-        return _nearest_band(float(product[2]), sensor) if product[2].isdigit() else sensor.find(product[2])
-    return sensor.find(label) or sensor.find(re.split(r"[ ,(_]", label)[0])
-
-
-def _nearest_band(wavelength: float, sensor: Sensor) -> str | None:
-    distance, name = min((abs(band.centre - wavelength), band.name) for band in sensor.bands)
-    return name if distance <= WAVELENGTH_TOLERANCE else None
 
 
 def _time(path: str, header: Header, settings: ImagerySettings, alone: bool) -> tuple[datetime, bool]:
@@ -179,12 +158,22 @@ def _time(path: str, header: Header, settings: ImagerySettings, alone: bool) -> 
 
 
 def tiles_from_layers(layers: Iterable[FileLayer], settings: ImagerySettings) -> list[Tile]:
-    images: dict[tuple[object, ...], list[FileLayer]] = defaultdict(list)
+    images: dict[tuple[object, ...], list[list[FileLayer]]] = defaultdict(list)
     for layer in layers:
-        # Files of one name in two folders are one image only if they cover the same ground.
-        grid = layer.asset.grid
-        images[layer.image, layer.time, grid.crs, round(grid.west, 2), round(grid.north, 2)].append(layer)
-    return [_tile(group, settings) for group in images.values()]
+        namesakes = images[layer.image, layer.time, layer.asset.grid.crs]
+        if image := next((image for image in reversed(namesakes) if _completes(layer, image)), None):
+            image.append(layer)
+        else:
+            namesakes.append([layer])
+    return [_tile(image, settings) for namesakes in images.values() for image in namesakes]
+
+
+def _completes(layer: FileLayer, image: list[FileLayer]) -> bool:
+    """Whether it is a further layer over the same ground. Clipped bands end on their own pixels."""
+    grid, first = layer.asset.grid, image[0].asset.grid
+    apart = max(abs(edge - other) for edge, other in zip(grid.bounds, first.bounds, strict=True))
+    held = {(other.name, other.quantity, other.asset.grid.dx) for other in image}
+    return apart <= 2 * max(grid.dx, first.dx) and (layer.name, layer.quantity, grid.dx) not in held
 
 
 def _tile(layers: list[FileLayer], settings: ImagerySettings) -> Tile:

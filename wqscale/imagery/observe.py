@@ -33,12 +33,12 @@ class Rules(NamedTuple):
     surface: str
     cloud_margin: float
     shore: str
+    outlined: bool
 
     @classmethod
     def of(cls, scenes: Scenes) -> "Rules":
-        return cls(
-            scenes.sensor, scenes.settings.surface, scenes.settings.cloud_margin, scenes.settings.shore
-        )
+        settings, outlined = scenes.settings, all(body.outlined for body in scenes.waterbodies)
+        return cls(scenes.sensor, settings.surface, settings.cloud_margin, settings.shore, outlined)
 
 
 class Observation(NamedTuple):
@@ -134,10 +134,13 @@ class StoredTile:
         if self.tested and len(doubtful):
             verdict = spectral.surface_flags(self._test_layers(pixels.take(doubtful)), self.rules.surface)
             flags[doubtful] = flags[doubtful] & ~other | verdict
+        elif self.rules.outlined and self.rules.surface == "water":
+            # With no bands for that, the outline is believed: or every bloom would be left out of the mean.
+            flags[doubtful] = flags[doubtful] & ~other | np.uint16(Flag.SHORE)
         return flags
 
     def _from_classification(self, asset: Asset, pixels: Pixels) -> Flags:
-        lookup = pixels.within(asset.grid)
+        asset, lookup = self.reader.locate(asset, pixels)
         if lookup is None:
             return np.full(len(pixels), Flag.NO_DATA, np.uint16)
         margin = self.rules.cloud_margin

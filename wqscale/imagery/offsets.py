@@ -8,6 +8,7 @@ import numpy as np
 
 from wqscale.core.errors import InputError
 from wqscale.core.sensors import Sensor
+from wqscale.features.preparation import swir_bands
 from wqscale.imagery.reader import Reader, as_reflectance
 from wqscale.imagery.scenes import Asset, Tile
 from wqscale.imagery.settings import ImagerySettings
@@ -30,7 +31,8 @@ class Encoding(NamedTuple):
     scale: float | None = None
     offset: float | None = None
     nodata: float | None = None
-    rrs: bool = False
+    quantity: str = ""
+    """`rhow`, `rrs` or `rhos`, where the band's name says so."""
 
 
 def offset_of_baseline(baseline: str) -> float:
@@ -44,11 +46,14 @@ def encode_as(asset: Asset, stated: Encoding, sensor: Sensor, settings: ImageryS
     scale = settings.scale or stated.scale or usual_scale
     if scale is None:
         raise InputError(f"{asset.href} holds digital numbers of unknown scale; set `scale`, such as 0.0001")
-    if not (usual_scale and math.isclose(scale, usual_scale, rel_tol=1e-3)):
+    is_derived = stated.quantity or settings.reflectance in ("water", "rrs")
+    if is_derived or not (usual_scale and math.isclose(scale, usual_scale, rel_tol=1e-3)):
         usual_offset = 0.0
     offset = next((o for o in (settings.offset, stated.offset, usual_offset) if o is not None), None)
-    basis = "settings" if settings.offset is not None else UNCHECKED if offset is None else "metadata"
-    factor = math.pi if stated.rrs or settings.reflectance == "rrs" else 1.0
+    # Digital numbers that were merely divided by 10,000 still hold the offset.
+    is_open = offset is None or (scale == 1 and sensor.name == "sentinel-2" and not is_derived)
+    basis = "settings" if settings.offset is not None else UNCHECKED if is_open else "metadata"
+    factor = math.pi if (stated.quantity or settings.reflectance) == "rrs" else 1.0
     # Digital number 0 is no data in all these products, whether or not the file says so.
     nodata = 0.0 if stated.nodata is None and scale != 1 else stated.nodata
     return asset._replace(scale=scale * factor, offset=(offset or 0.0) * factor, nodata=nodata), basis
@@ -62,13 +67,19 @@ def offset_in_pixels(tile: Tile, sensor: Sensor) -> float | None:
     """
     telling = [sensor.roles[role] for role in ("swir22", "nir08", "nir", "red", "swir16", "blue")]
     names = [name for name in telling if name in tile.bands][:4] or list(tile.bands)
-    darkest = math.inf
+    is_fractional = tile.bands[names[0]].scale == 1
+    if is_fractional and not swir_bands(sensor, names):
+        return 0.0
+    darkest = []
     with Reader() as reader:
         for name in names:
-            darkest = min(darkest, _darkest(reader, tile.bands[name]))
-            if darkest < 0.07:
+            darkest.append(_darkest(reader, tile.bands[name]))
+            if darkest[-1] < 0.07:
                 return 0.0
-    return BOA_OFFSET if 0.085 <= darkest <= 0.13 else None
+    if is_fractional:
+        # Such a file claims to be reflectance, so water at 0.1 is grounds to ask, but not to subtract.
+        return None if 0.085 <= min(darkest) <= darkest[0] <= 0.13 else 0.0
+    return BOA_OFFSET if 0.085 <= min(darkest) <= 0.13 else None
 
 
 def _darkest(reader: Reader, asset: Asset) -> float:

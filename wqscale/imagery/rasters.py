@@ -30,6 +30,8 @@ _STAMP = re.compile(
     r"(?<!\d)((?:19[89]|20\d)\d)([-_.:]?)(0[1-9]|1[0-2])\2([0-3]\d)"
     r"(?:[T_ ]?([01]\d|2[0-3])[-_:]?([0-5]\d)[-_:]?([0-5]\d))?(?!\d)"
 )
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_SNAP_DAY = re.compile(rf"(\d\d)-({'|'.join(_MONTHS)})-(\d{{4}})")
 
 
 class Header(NamedTuple):
@@ -104,7 +106,12 @@ def time_in(text: str) -> tuple[datetime, bool] | None:
 
 
 def tagged_time(header: Header) -> tuple[datetime, bool] | None:
-    return next(filter(None, (time_in(header.tags.get(tag, "")) for tag in _TIME_TAGS)), None)
+    stamps = (_SNAP_DAY.sub(_as_iso, header.tags.get(tag, "")) for tag in _TIME_TAGS)
+    return next(filter(None, map(time_in, stamps)), None)
+
+
+def _as_iso(day: re.Match[str]) -> str:
+    return f"{day[3]}-{_MONTHS.index(day[2]) + 1:02}-{day[1]}"
 
 
 def footprint_of(grid: Grid) -> shapely.Geometry:

@@ -21,7 +21,7 @@ from wqscale.core.files import is_remote
 from wqscale.core.grid import Grid
 from wqscale.features.preparation import Layer
 from wqscale.imagery.access import allows_overlap, for_gdal, redacted
-from wqscale.imagery.pixels import Pixels
+from wqscale.imagery.pixels import Lookup, Pixels
 from wqscale.imagery.scenes import Asset
 
 T = TypeVar("T")
@@ -48,6 +48,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._datasets: dict[str, Any] = {}
+        self._shapes: dict[str, tuple[int, int]] = {}
         self._unreadable: dict[str, str] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -73,7 +74,7 @@ class Reader:
 
     def read_layer(self, asset: Asset, pixels: Pixels) -> Layer:
         """Reflectance at `pixels`, NaN where there is none. A coarser pixel is the mean of what it covers."""
-        lookup = pixels.within(asset.grid)
+        asset, lookup = self.locate(asset, pixels)
         if lookup is None:
             return np.full(len(pixels), np.nan, np.float32)
         window, file_nodata = self.read_window(asset, lookup.window, asset.layer)
@@ -86,6 +87,21 @@ class Reader:
         with np.errstate(invalid="ignore"):
             # Summed row by row: NumPy's own order of addition depends on the array's shape.
             return (sum(np.nan_to_num(values)) / (~np.isnan(values)).sum(0)).astype(np.float32)
+
+    def locate(self, asset: Asset, pixels: Pixels) -> tuple[Asset, Lookup | None]:
+        """The asset at its file's own resolution, and where the pixels lie in it.
+
+        A STAC item may state one grid for all of its bands, though some cover that ground more coarsely.
+        """
+        if pixels.within(asset.grid) is None:
+            return asset, None
+        if asset.href not in self._shapes:
+            self._shapes[asset.href] = self.use(asset.href, lambda dataset: dataset.shape)
+        grid, (height, width) = asset.grid, self._shapes[asset.href]
+        if (height, width) != grid.shape:
+            dx, dy = grid.dx * grid.width / width, grid.dy * grid.height / height
+            asset = asset._replace(grid=grid._replace(dx=dx, dy=dy, width=width, height=height))
+        return asset, pixels.within(asset.grid)
 
     def read_window(self, asset: Asset, window: Grid, layers: Any) -> tuple[NDArray[Any], float | None]:
         """Values as they are stored, and the file's own nodata value."""
@@ -157,6 +173,7 @@ def crs_name(wkt: str) -> str:
 
 def _check_grid(dataset: Any, asset: Asset) -> None:
     step, grid = dataset.transform, asset.grid
-    shift = max(abs(step.c - grid.west), abs(step.f - grid.north), abs(step.a - grid.dx) * grid.width)
+    stretch = max(abs(step.a - grid.dx) * grid.width, abs(step.e + grid.dy) * grid.height)
+    shift = max(abs(step.c - grid.west), abs(step.f - grid.north), stretch)
     if dataset.shape != grid.shape or shift > grid.dx / 100:
         raise ReadError("its size or position is not what its metadata says")

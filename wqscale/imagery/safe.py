@@ -29,7 +29,8 @@ def item_from_product(path: str) -> dict[str, Any]:
         return _item(Path(path), path, None)
     except (FileNotFoundError, StopIteration, IndexError):
         raise InputError(
-            f"{path} is not a Sentinel-2 L2A product: it lacks MTD_MSIL2A.xml or a granule"
+            f"{path} is not a Sentinel-2 L2A product: it lacks MTD_MSIL2A.xml or a granule; "
+            "leave it out, and for an L1C product download its L2A"
         ) from None
     except (zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ReadError(f"cannot read {path}: {error}") from None

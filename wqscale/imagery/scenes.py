@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import shapely
@@ -176,10 +177,11 @@ class Scenes(Sequence[Overpass]):
         """The passes that saw a water body, each with only the tiles that touch it, best first."""
         touching = self._touching(body)
         crs = self._lattice(body, touching).crs
-        narrowed = ([tile for tile in overpass.tiles if id(tile) in touching] for overpass in self)
-        return [
-            Overpass(tuple(sorted(tiles, key=lambda t: t.grid.crs != crs))) for tiles in narrowed if tiles
-        ]
+        narrowed = (
+            [self.tiles[index] for index in indexes]
+            for _, indexes in groupby(touching, self._pass_of_tile.__getitem__)
+        )
+        return [Overpass(tuple(sorted(tiles, key=lambda t: t.grid.crs != crs))) for tiles in narrowed]
 
     def grid(self, body: WaterBody) -> Grid:
         """The water body's pixels, snapped to those of its scenes."""
@@ -196,20 +198,26 @@ class Scenes(Sequence[Overpass]):
             )
         return grid
 
-    def _touching(self, body: WaterBody) -> dict[int, Tile]:
-        found = self._footprints.query(body.lonlat, predicate="intersects")
-        return {id(self.tiles[index]): self.tiles[index] for index in sorted(found)}
+    def _touching(self, body: WaterBody) -> list[int]:
+        """Positions in `tiles`, in order."""
+        return sorted(self._footprints.query(body.lonlat, predicate="intersects").tolist())
+
+    @cached_property
+    def _pass_of_tile(self) -> list[int]:
+        return [number for number, overpass in enumerate(self) for _ in overpass.tiles]
 
     @cached_property
     def _footprints(self) -> shapely.STRtree:
         return shapely.STRtree([tile.footprint for tile in self.tiles])
 
-    def _lattice(self, body: WaterBody, touching: Mapping[int, Tile]) -> Grid:
+    def _lattice(self, body: WaterBody, touching: list[int]) -> Grid:
         # The lake's own UTM zone wins over a count of tiles, which would change as the archive grows.
         west, _, east, _ = body.lonlat.bounds
         zone = int(((west + east) / 2 + 180) // 6) + 1
         own = f"EPSG:326{zone:02}", f"EPSG:327{zone:02}"
-        grids = {tile.grid for tile in touching.values() or self.tiles}
+        if not touching:  # the scenes' own CRS may not reach this far
+            return Grid(own[0], 0.0, 0.0, self.sensor.resolution, self.sensor.resolution, 1, 1)
+        grids = {self.tiles[index].grid for index in touching}
         return min(grids, key=lambda grid: (grid.crs not in own, grid.crs, grid.dx, grid))
 
     def per_year(self) -> dict[int, int]:

@@ -53,6 +53,16 @@ class ImagerySettings(Settings):
         get_sensor(sensor)
         return sensor
 
+    @field_validator("scale", "offset", mode="before")
+    @classmethod
+    def _in_reflectance(cls, given: Any) -> Any:
+        if isinstance(given, int | float) and abs(given) >= 100:
+            raise InputError(
+                f"{given:g} looks like digital numbers; reflectance = value x `scale` + `offset`, "
+                "so Sentinel-2 has 0.0001 and -0.1 or 0"
+            )
+        return given
+
     @field_validator("date", mode="before")
     @classmethod
     def _readable_date(cls, given: Any) -> str:
