@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wqscale as wq
-from tests.support.scenes import GRID, formula, item, lakes, modified, outline
+from tests.support.scenes import GRID, WATER, formula, item, lakes, modified, outline, raster
+from wqscale.core.grid import Grid
 from wqscale.imagery.reader import Reader
 from wqscale.maps import index
 from wqscale.maps.statistics import Statistics
@@ -216,3 +217,34 @@ def test_merged_statistics_are_near_the_exact_ones(seed, sizes):
     assert (merged.n_pixels, merged.mean) == (len(whole), pytest.approx(whole.mean(dtype=float)))
     for percent in (10, 50, 90):
         assert 100 * (whole < merged.percentile(percent)).mean() == pytest.approx(percent, abs=0.25)
+
+
+def assert_as_from_scratch(tmp_path, items, waterbody=None, **settings):
+    for folder in ("out", "fresh"):
+        run(items, tmp_path / folder, **settings)
+    xr.testing.assert_identical(*(wq.open_series(tmp_path / f, waterbody) for f in ("out", "fresh")))
+
+
+FAR = Grid("EPSG:32748", 499_980.0, 9_300_040.0, 10.0, 10.0, 60, 60)
+
+
+def test_an_area_that_moves_takes_a_grid_in_its_new_zone(tmp_path):
+    run(passes(tmp_path, 1), tmp_path / "out", area=outline(5, 5, 30, 30))
+    assert_as_from_scratch(tmp_path, passes(tmp_path, 2, grid=FAR), area=outline(5, 5, 30, 30, FAR))
+
+
+def test_a_lake_that_no_scene_covers_waits_for_its_first(tmp_path):
+    both = lakes(near=outline(5, 5, 30, 30), far=outline(5, 5, 30, 30, FAR))
+    assert run(passes(tmp_path, 1), tmp_path / "out", area=both).new == 1
+    assert_as_from_scratch(tmp_path, passes(tmp_path, 1) + passes(tmp_path, 2, grid=FAR), "far", area=both)
+
+
+def test_a_corrected_date_leaves_no_map_under_the_wrong_one(tmp_path):
+    path = raster(tmp_path / "image.tif", WATER)
+    run(path, tmp_path / "out", date="2021-01-06")
+    assert_as_from_scratch(tmp_path, path, date="2021-06-01")
+
+
+def test_a_pass_from_another_source_replaces_its_map(tmp_path):
+    run(raster(tmp_path / "20210601.tif", WATER), tmp_path / "out")
+    assert_as_from_scratch(tmp_path, passes(tmp_path, 1))

@@ -1,5 +1,7 @@
 """What is missing or stale in one water body's series, and folding finished work into its index."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -60,7 +62,9 @@ class Plan:
         self.grid = _lasting_grid(stored, scenes.grid(body), body)
         self.index = stored or Index(waterbody_folder(output, body.name), body.name, self.grid)
         self.windows = stored_tiles(self.grid, body)
-        masking = PIXEL_LOGIC, Rules.of(scenes), body.fingerprint, self.grid, scenes.reflectance
+        # With another `date`, the map under the old one is no pass whose scene has gone, but a mistake.
+        imagery = scenes.reflectance, scenes.settings.date
+        masking = PIXEL_LOGIC, Rules.of(scenes), body.fingerprint, self.grid, imagery
         self.targets = {target: self._resume(target, model, masking) for target, model in models.items()}
         self.pieces = [piece for overpass in self.passes for piece in self._missing(overpass)]
 
@@ -197,27 +201,28 @@ class Plan:
 
 
 def _apart_from(these: Iterable[Overpass | MappedPass], passes: Iterable[MappedPass]) -> list[MappedPass]:
-    """The `passes` that are none of `these`, in this or another processing."""
-    times: dict[tuple[str, int], list[float]] = {}
-    span = SAME_PASS.total_seconds()
+    """The `passes` that are none of `these`, in this or another processing, from this or another source."""
+    by_day = defaultdict(list)
     for one in these:
-        for step in (-1, 0, 1):
-            times.setdefault((one.platform, int(one.time.timestamp() // span) + step), []).append(
-                one.time.timestamp()
-            )
+        for day in {(one.time + shift).date() for shift in (-SAME_PASS, SAME_PASS)}:
+            by_day[day].append(one)
 
-    def is_among(mapped: MappedPass) -> bool:
-        time = mapped.time.timestamp()
-        return any(abs(time - other) < span for other in times.get((mapped.platform, int(time // span)), ()))
+    def is_same(mapped: MappedPass, one: Overpass | MappedPass) -> bool:
+        if mapped.platform == one.platform:
+            return abs(mapped.time - one.time) < SAME_PASS
+        # Plain rasters name no satellite, and often no hour.
+        return not (mapped.platform and one.platform) and mapped.time.date() == one.time.date()
 
-    return [mapped for mapped in passes if not is_among(mapped)]
+    return [p for p in passes if not any(is_same(p, one) for one in by_day[p.time.date()])]
 
 
 def _lasting_grid(stored: Index | None, fresh: Grid, body: WaterBody) -> Grid:
-    """The stored pixels, whatever tiles have arrived since, unless another resolution is wanted."""
-    if stored is None or abs(stored.grid.metres / fresh.metres - 1) > 0.01:
+    """The stored pixels, whatever tiles have arrived since, unless the outline or resolution has changed."""
+    if stored is None or not any(series.passes for series in stored.series.values()):
         return fresh
-    return stored.grid.covering(body.projected(stored.grid.crs).bounds)
+    grid, bounds = stored.grid, body.projected(stored.grid.crs).bounds
+    fits = all(map(math.isfinite, bounds)) and grid.covering(bounds) == grid
+    return grid if fits and math.isclose(grid.metres, fresh.metres, rel_tol=0.01) else fresh
 
 
 def stored_tiles(grid: Grid, body: WaterBody) -> list[Grid]:

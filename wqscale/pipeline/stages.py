@@ -10,6 +10,7 @@ import pandas as pd
 
 from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import safe_name, write_bytes, write_csv
+from wqscale.core.flags import MASKING
 from wqscale.imagery.scenes import Scenes
 from wqscale.maps.mapping import map_series
 from wqscale.maps.tables import series_tables
@@ -63,7 +64,7 @@ class Run:
         if share is None:
             for name, table in zip(("series", "pixels"), self.series, strict=True):
                 write_csv(self.output / f"{name}.csv", table)
-            self._explain_empty_series()
+            self._explain_empty_series(self.inputs.scenes)
 
     def report(self) -> None:
         log.info("The report is %s", write_report(self))
@@ -156,14 +157,21 @@ class Run:
         log.info("%s: %s. %s", name, model.verdict, model.about.get("reason", ""))
         return load_model(folder)
 
-    def _explain_empty_series(self) -> None:
+    def _explain_empty_series(self, scenes: Scenes) -> None:
         series, pixels = self.series
         observed = set(series["waterbody"])
-        for body in self.inputs.scenes.waterbodies if self.inputs.scenes and self.mapped_targets else ():
-            if body.name not in observed:
-                lost = pixels[pixels["waterbody"] == body.name].select_dtypes("number").sum()
-                why = f"its pixels were mostly {lost.idxmax()}" if lost.any() else "no scene covers it"
-                log.warning("%s was not observed: %s", body.name, why)
+        for body in scenes.waterbodies if self.mapped_targets else ():
+            if body.name in observed:
+                continue
+            passes = pixels[pixels["waterbody"] == body.name]
+            lost = passes[[flag.label for flag in MASKING]].sum()
+            if lost.any():
+                why = f"its pixels were mostly {lost.idxmax()}"
+            elif len(passes):
+                why = "it is too small to hold a pixel's centre"
+            else:
+                why = "none of its scenes could be read" if scenes.over(body) else "no scene covers it"
+            log.warning("%s was not observed: %s", body.name, why)
 
 
 def _source_table(label: str) -> str:

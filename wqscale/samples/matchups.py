@@ -57,7 +57,8 @@ def match_fingerprint(scenes: Scenes, samples: pd.DataFrame, **settings: Any) ->
     """Changes when `match` could: a pass that is far from every sample leaves it alone."""
     chosen = MatchSettings.parse(settings)
     pairings = pair(scenes, samples, chosen).values()
-    read = {(p.body.name, p.body.fingerprint, p.grid, c.fingerprint) for p in pairings for c in p.candidates}
+    distinct = {id(p.candidates): p for p in pairings}.values()  # samples of one day and lake share a list
+    read = {(p.body.name, p.body.fingerprint, p.grid, c.fingerprint) for p in distinct for c in p.candidates}
     gaps = [p.days_to_next for p in pairings if not p.candidates]
     return fingerprint(
         PIXEL_LOGIC, samples.to_csv(), chosen.model_dump(), Rules.of(scenes), sorted(read), gaps
