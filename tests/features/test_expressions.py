@@ -1,11 +1,15 @@
 import numpy as np
+import odc.stac
 import pandas as pd
+import pystac
 import pytest
+import stackstac
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wqscale as wq
+from tests.support.scenes import GRID, item, lonlat
 
 TABLE = pd.DataFrame(
     np.random.default_rng(0).uniform(0.01, 0.2, (7, 3)).astype("float32"), columns=["B03", "B04", "B05"]
@@ -97,3 +101,19 @@ def test_cubes_from_other_tools():
         wq.compute_features((stack * 10_000).astype("uint16").chunk(2), ["ndci"])
     with pytest.raises(wq.InputError, match="digital numbers"):
         wq.compute_features((stack * 10_000).chunk(2), ["ndci"]).compute()
+
+
+def test_real_stackstac_and_odc_cubes_keep_their_place(tmp_path):
+    scene = item(tmp_path)
+    stack = stackstac.stack([scene], ["B04", "B05"], xy_coords="center") / 10_000
+    loaded = odc.stac.load([pystac.Item.from_dict(scene)], crs=4326, resolution=1e-4, chunks={}) / 10_000
+    for cube, crs in ((stack, GRID.crs), (loaded, "EPSG:4326"), (loaded.to_array(), "EPSG:4326")):
+        result = wq.compute_features(cube, ["ndci", "lon"])
+        assert result.ndci.rio.crs == crs
+        np.testing.assert_allclose(result.mean().to_array(), [0.2, lonlat(30, 30)[0]], rtol=1e-4)
+
+
+def test_a_stack_of_landsat_is_not_taken_for_sentinel_2(tmp_path):
+    scene = item(tmp_path, properties={"platform": "landsat-9"})
+    with pytest.raises(wq.InputError, match="landsat has no band near 705"):
+        wq.compute_features(stackstac.stack([scene], ["B04", "B05"]) / 10_000, ["ndci"])

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError
-from wqscale.core.sensors import Sensor, SensorLike, get_sensor
+from wqscale.core.sensors import SENSORS, Sensor, SensorLike, get_sensor
 from wqscale.features.featureset import COORDINATES, GEOMETRY, FeatureSet
 from wqscale.features.named import NAMED
 from wqscale.features.preparation import Layer, Preparation
@@ -60,6 +60,9 @@ def stated(data: Any, key: str) -> Any:
         named = values[0] if len(values) else None
     else:
         named = getattr(data, "attrs", {}).get(key)
+    if key == "sensor" and not named and "platform" in getattr(data, "coords", ()):  # stackstac's
+        platforms = " ".join(map(str, np.ravel(data["platform"]))).lower()
+        named = next((name for name in SENSORS if name in platforms), None)
     declared = getattr(data, "attrs", {}).get("declared_sensor") if key == "sensor" else None
     return declared or named
 
@@ -105,7 +108,9 @@ def apply_to_pixels(function: PixelFunction, data: Any, features: FeatureSet, ou
         keep_attrs=True,
     )
     results = results if isinstance(results, tuple) else (results,)
-    return xr.Dataset({name: r.drop_attrs(deep=False) for name, r in zip(outputs, results, strict=True)})
+    result = xr.Dataset({name: r.drop_attrs(deep=False) for name, r in zip(outputs, results, strict=True)})
+    crs = _crs_of(cube)
+    return result.rio.write_crs(crs) if crs and not result.rio.crs else result
 
 
 def _on_chunk(function: PixelFunction, names: Sequence[str], *chunks: NDArray[Any]) -> Any:
@@ -120,9 +125,10 @@ def _as_dataset(cube: Any) -> "xr.Dataset":
 
     if isinstance(cube, xr.Dataset):
         return cube
-    if isinstance(cube, xr.DataArray) and "band" in cube.dims:
-        per_band = [name for name, coord in cube.coords.items() if "band" in coord.dims and name != "band"]
-        return cube.drop_vars(per_band).to_dataset("band")
+    for axis in ("band", "variable") if isinstance(cube, xr.DataArray) else ():
+        if axis in cube.dims:
+            per_band = [name for name, coord in cube.coords.items() if axis in coord.dims and name != axis]
+            return cube.drop_vars(per_band).to_dataset(axis)
     raise InputError(
         f"expected a DataFrame, a Dataset of bands, or a DataArray with a `band` dimension, "
         f"not {type(cube).__name__}"
@@ -141,16 +147,24 @@ def _cube_layers(cube: "xr.Dataset", features: FeatureSet) -> list["xr.DataArray
     return [found[name] for name in features.inputs]
 
 
-def _cube_coordinates(cube: "xr.Dataset") -> dict[str, "xr.DataArray"]:
+def _crs_of(cube: "xr.Dataset") -> Any:
+    """stackstac keeps it in a coordinate of its own."""
     import rioxarray  # noqa: F401 - registers `.rio`
+
+    code = cube.coords.get("epsg")
+    return cube.rio.crs or (None if code is None or code.ndim else f"EPSG:{code.item()}")
+
+
+def _cube_coordinates(cube: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     import xarray as xr
 
     from wqscale.core.grid import to_lonlat
 
-    crs = cube.rio.crs or cube.attrs.get("crs")
+    crs = _crs_of(cube)
     if crs is None:
         raise InputError("`lon` and `lat` need a cube with a CRS; set it with cube.rio.write_crs(...)")
-    axes = [xr.DataArray(cube[axis].to_numpy(), dims=axis, coords={axis: cube[axis]}) for axis in "yx"]
+    names = cube.rio.y_dim, cube.rio.x_dim
+    axes = [xr.DataArray(cube[axis].to_numpy(), dims=axis, coords={axis: cube[axis]}) for axis in names]
     y, x = xr.broadcast(*(axis.chunk({axis.dims[0]: cube.chunksizes.get(axis.dims[0], -1)}) for axis in axes))
     lonlat = xr.apply_ufunc(
         partial(to_lonlat, str(crs)), x, y, dask="parallelized", output_core_dims=[[], []], output_dtypes="dd"
