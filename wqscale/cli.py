@@ -150,7 +150,7 @@ def submit(
 
 @app.command()
 def fetch(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None, wait: Wait = False) -> None:
-    """Copy the needed pixels into the output, so that runs need no network."""
+    """Copy the needed pixels, so that runs need no network."""
     from wqscale.pipeline import fetch as fetching
 
     fetching.fetch(_read(pipeline, output, cluster), wait=wait)

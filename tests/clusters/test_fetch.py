@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import rasterio
@@ -32,11 +34,18 @@ def test_after_a_fetch_the_run_needs_no_server_and_can_be_moved(study, clean_tra
     assert results(tmp_path / "node/out") == clean_trained
 
 
-@pytest.mark.parametrize("settings", [{}, {"resolution": 60, "cloud_margin": 300}])
-def test_only_the_needed_pixels_are_copied(settings, tmp_path):
+@pytest.mark.parametrize(
+    ("settings", "classified"), [({}, True), ({"resolution": 60, "cloud_margin": 300}, True), ({}, False)]
+)
+def test_only_the_needed_pixels_are_copied(settings, classified, tmp_path):
     grid = Grid("EPSG:32633", 499_980.0, 5_800_020.0, 10.0, 10.0, 600, 300)
     lakes = [Lake("pond", 502_500, 5_798_500, 400)]
     write_archive(tmp_path, grid, lakes, TIMES[:4], ["B02", "B03", "B04", "B05", "B06", "B08", "B11"])
+    if not classified:
+        catalog = json.loads((tmp_path / "items.json").read_text())
+        for item in catalog["features"]:
+            del item["assets"]["SCL"]
+        (tmp_path / "items.json").write_text(json.dumps(catalog))
     write_outlines(tmp_path / "lakes.geojson", lakes, grid.crs)
     with file_server(tmp_path) as url:
         imagery = {"source": f"{url}/items.json", **settings}
@@ -47,7 +56,7 @@ def test_only_the_needed_pixels_are_copied(settings, tmp_path):
     copies = tmp_path / "staged/out/fetched/imagery"
     assert not list(copies.glob("*b06*"))
     with rasterio.open(next(copies.glob("*b04*"))) as red:
-        assert 0 < np.count_nonzero(red.read()) < 0.4 * grid.width * grid.height
+        assert 0 < np.count_nonzero(red.read()) < (0.4 if classified else 1) * grid.width * grid.height
 
 
 def test_a_second_fetch_copies_only_what_failed(study, clean, tmp_path):

@@ -71,13 +71,15 @@ def fetch(file: PipelineFile, *, wait: bool = False) -> None:
 
 
 def _needed_bands(inputs: Inputs, scenes: Scenes) -> set[str]:
-    """Match-ups hold every band. Formulas and saved models need their own, and those that find the water."""
+    """Match-ups hold every band. Else the models' own, the masks' and the report's true colours."""
     if inputs.settings.samples:
         return set(scenes.bands)
-    models = map(Run(inputs).untrained, inputs.settings.targets)
-    held = {frozenset(tile.bands) for tile in scenes.tiles}
-    tests = (spectral.bands_to_test(scenes.sensor, bands, scenes.settings.surface) for bands in held)
-    return {band for model in models for band in model.features.bands}.union(*(t.values() for t in tests))
+    needed = {scenes.sensor.roles.get(role, "") for role in ("red", "green", "blue")}
+    for name in inputs.settings.targets:
+        needed.update(Run(inputs).untrained(name).features.bands)
+    for held in {frozenset(tile.bands) for tile in scenes.tiles}:
+        needed.update(spectral.bands_to_test(scenes.sensor, held, scenes.settings.surface).values())
+    return needed
 
 
 def _fetch_source(scenes: Scenes, bands: set[str], fetched: Fetched) -> list[str]:
