@@ -1,6 +1,6 @@
 """Are known trends found, with the right slope, and do false discoveries stay near the stated rate?
 
-    python benchmarks/fifty_lakes.py FOLDER
+    python -m benchmarks.fifty_lakes FOLDER
 
 First on simulated monthly values, where hundreds of studies are cheap. Then on a simulated archive of
 50 lakes over 8 years, through the whole pipeline; FOLDER keeps the archive and its report.

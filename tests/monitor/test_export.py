@@ -10,6 +10,7 @@ from tests.support.scenes import GRID, catalog, formula, item, lakes, outline
 from wqscale.imagery.reader import Reader
 from wqscale.maps.export import export_series
 from wqscale.maps.index import find_index
+from wqscale.monitor import figures
 from wqscale.monitor.reading import read_map, read_reflectance, thinned
 
 
@@ -44,6 +45,14 @@ def test_an_export_holds_the_series_and_replaces_an_earlier_one(out, tmp_path, s
         assert (exported.rio.crs, exported.rio.transform()) == (series.rio.crs, series.rio.transform())
         assert exported.n_2_turbidite.attrs["long_name"] == "2 turbidité (NTU)"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_map_is_drawn_from_python_with_its_scale(out):
+    values = wq.open_series(out, "太湖").chl[0, :20, :25]
+    figure = figures.one_map(values, title="太湖 $x", quantity="chlorophyll")
+    picture, bar = figure.axes
+    assert (picture.images[0].get_extent(), bar.get_xlabel()) == ([0, 250, 0, 200], "chl (µg/L)")
+    assert figures.to_png(figure).startswith(b"\x89PNG")
 
 
 def test_netcdf_passes_a_cf_checker(out, tmp_path):

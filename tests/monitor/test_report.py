@@ -215,6 +215,13 @@ def test_scum_counts_as_bloom_and_leaves_no_hole(tmp_path):
     assert np.isfinite(raster(next(out.glob("rasters/*/*/mean.tif")))).sum() == 400
 
 
+@pytest.mark.parametrize(("scene_class", "words"), [(9, "was <b>not observed</b>"), (4, "covered 100%")])
+def test_a_lake_with_no_value_at_all_is_still_reported(tmp_path, scene_class, words):
+    write_pipeline(tmp_path, TIMES[:1], NAMES[:1])
+    catalog(tmp_path, [item(tmp_path, time, SCL=scene_class, B08=2000) for time in TIMES[:2]])
+    assert words in (run(tmp_path) / "report.html").read_text()
+
+
 def test_the_page_shows_no_secret(tmp_path):
     write_pipeline(tmp_path, TIMES[:1], NAMES[:1])
     with file_server(tmp_path) as url:

@@ -26,7 +26,6 @@ from wqscale.monitor.memo import Memo
 from wqscale.monitor.pages import render
 from wqscale.monitor.record import Record, states_of, trophic_sources
 from wqscale.monitor.scan import Scan, scan
-from wqscale.monitor.summaries import last_twelve
 from wqscale.monitor.viewer import MASK_COLOURS, colour_scale, viewer
 
 SAME_SURVEY = pd.Timedelta(days=120)
@@ -54,7 +53,7 @@ def report_lake(job: LakeJob) -> Result:
         sections=sections,
         states=states_of(job.records),
         state_caveats=sorted({r.target.caveat for r in sources if r.target.caveat}),
-        state_months=min((last_twelve(r.months).sum() for r in sources), default=0),
+        state_months=min((r.recent_months for r in sources), default=0),
         viewer=viewer(observed, job.scenes, job.rgb, memo) if observed else None,
         masks=zip(("Land, or outside", "Cloud, or no value", "Scum"), MASK_COLOURS.values(), strict=True),
         month_names=calendar.month_abbr[1:],

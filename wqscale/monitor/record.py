@@ -15,7 +15,7 @@ from wqscale.monitor.alerts import alerts, exceedance
 from wqscale.monitor.passes import best_of_each_day, pass_table, well_observed
 from wqscale.monitor.settings import MonitorSettings, Threshold
 from wqscale.monitor.steps import step_warnings
-from wqscale.monitor.summaries import monthly, recent_level, summarise
+from wqscale.monitor.summaries import last_twelve, monthly, recent_level, summarise
 from wqscale.monitor.trends import FALLING, RISING, Trend, trend_of
 from wqscale.monitor.trophic import CHLOROPHYLL, TLI, State, converted, measured_quantity, trophic_states
 
@@ -91,6 +91,11 @@ class Record:
     @cached_property
     def level(self) -> float:
         return recent_level(self.months)
+
+    @property
+    def recent_months(self) -> int:
+        """How many observed months `level` rests on."""
+        return int(last_twelve(self.months).sum()) if len(self.months) else 0
 
     @cached_property
     def years(self) -> pd.DataFrame:

@@ -43,6 +43,8 @@ def build_report(study: Study) -> list[str]:
         write_csv(study.output / f"{name}.csv", table)
     for row in written["trends"].query("warning != ''")[:10].itertuples():
         log.warning("%s, %s: %s", row.waterbody, row.target, row.warning)
+    if standing := written["alerts"]["latest"].sum():
+        log.warning("alerts.csv has %s from the last day observed", wording.counted(standing, "alert"))
 
     gallery, rankings = Gallery(study.output), []
     if study.scenes:
