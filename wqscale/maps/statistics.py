@@ -1,5 +1,6 @@
 """Statistics of one map, in a form that the tiles of a large water body can merge."""
 
+from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ PERCENTS = (0, 1, 2, *range(5, 100, 5), 98, 99, 100)
 _PERCENTS_TO_MERGE = np.linspace(0, 100, 501)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Statistics:
     mean: float | None
     percentiles: Sequence[float]
@@ -26,7 +27,7 @@ class Statistics:
     @classmethod
     def of(cls, values: NDArray[np.float32], flags: Mapping[int, int], *, to_merge: bool) -> Self:
         if not len(values):
-            return cls(None, (), flags)
+            return cls(None, array("d"), flags)
         ranks = np.divide(_PERCENTS_TO_MERGE if to_merge else PERCENTS, 100) * (len(values) - 1)
         ordered, below = np.sort(values), ranks.astype(int)
         low, high = ordered[below].astype(float), ordered[np.minimum(below + 1, len(values) - 1)]
@@ -38,7 +39,7 @@ class Statistics:
         flags = dict(sum((Counter(part.flags) for part in parts), Counter()))
         parts = [part for part in parts if part.n_pixels]
         if not parts:
-            return cls(None, (), flags)
+            return cls(None, array("d"), flags)
         weights = [part.n_pixels for part in parts]
         values = np.unique(np.concatenate([part.percentiles for part in parts]))
         ranks = np.average([np.interp(values, p.percentiles, _PERCENTS_TO_MERGE) for p in parts], 0, weights)
@@ -80,8 +81,11 @@ class Statistics:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["mean"], stored["percentiles"], {int(k): v for k, v in stored["flags"].items()})
+        return cls(
+            stored["mean"], array("d", stored["percentiles"]), {int(k): v for k, v in stored["flags"].items()}
+        )
 
 
-def _rounded(values: NDArray[np.float64]) -> list[float]:
-    return [float(f"{value:.8g}") for value in values]
+def _rounded(values: NDArray[np.float64]) -> Sequence[float]:
+    """As an array, a third of a list's size: the driver holds one for every map."""
+    return array("d", [float(f"{value:.8g}") for value in values])

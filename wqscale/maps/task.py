@@ -48,7 +48,7 @@ class Study:
     rules: Rules
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Piece:
     """One pass over one tile of a water body. A small water body is one tile."""
 
