@@ -59,8 +59,8 @@ def test_mistakes_in_settings(given, message):
 def test_a_local_cluster_keeps_to_what_the_job_was_given(monkeypatch):
     monkeypatch.setattr("dask.system.CPU_COUNT", 128)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "3")
-    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1000")
-    assert local.size(ClusterSettings()) == (3, 800 << 20)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1500")
+    assert local.size(ClusterSettings()) == (3, 1200 << 20)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
     assert local.size(ClusterSettings()) == (1, 800 << 20)
 

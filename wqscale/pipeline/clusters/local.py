@@ -17,7 +17,8 @@ from wqscale.pipeline.clusters.settings import ClusterSettings
 if TYPE_CHECKING:
     from distributed import LocalCluster
 
-LEAST_WORKER_MEMORY = 750_000_000
+LEAST_WORKER_MEMORY = 1_200_000_000
+"""A task on a tile of a large water body peaks at about 0.8 GB."""
 DRIVER_MEMORY = 1_000_000_000
 _PRELOADED = ["distributed.nanny", "wqscale.cli", "wqscale.maps.task", "wqscale.samples.windows", __name__]
 _LONGEST_TEMPORARY_FOLDER = 70
