@@ -40,12 +40,13 @@ def test_a_spectrometer_does_not_pass_for_sentinel_2(tmp_path):
     assert wq.find_scenes(tmp_path, sensor="zhuhai-1", scale=1e-4).bands == ("B12", "B13", "B14", "B15")
 
 
-def test_bands_clipped_one_by_one_are_one_image(tmp_path):
-    fine, coarse = GRID.window(1, 1, 58, 58), GRID._replace(dx=20.0, dy=20.0, width=30, height=30)
+@pytest.mark.parametrize(("folder", "side"), [("R{:g}m", 58), ("all", 20)])
+def test_bands_clipped_one_by_one_are_one_image(tmp_path, folder, side):
+    fine, coarse = GRID.window(1, 1, side, side), GRID._replace(dx=20.0, dy=20.0, width=30, height=30)
     for band, value, grid in (("B04", 200, fine), ("B05", 300, coarse), ("SCL", 6, coarse)):
-        raster(tmp_path / f"R{grid.dx:g}m/20210601_{band}.tif", {"": value}, grid=grid)
+        raster(tmp_path / folder.format(grid.dx) / f"20210601_{band}.tif", {"": value}, grid=grid)
     ndci = wq.compute_features(cube_of(tmp_path / "*/*.tif"), "ndci").ndci
-    np.testing.assert_allclose(ndci, np.full((1, 58, 58), 0.2), rtol=1e-6)
+    np.testing.assert_allclose(ndci, np.full((1, side, side), 0.2), rtol=1e-6)
 
 
 def test_two_tiles_clipped_to_one_lake_are_both_used(tmp_path):

@@ -169,11 +169,16 @@ def tiles_from_layers(layers: Iterable[FileLayer], settings: ImagerySettings) ->
 
 
 def _completes(layer: FileLayer, image: list[FileLayer]) -> bool:
-    """Whether it is a further layer over the same ground. Clipped bands end on their own pixels."""
+    """Whether it is a further layer, in the same folder or over the same ground to the nearest pixel."""
     grid, first = layer.asset.grid, image[0].asset.grid
     apart = max(abs(edge - other) for edge, other in zip(grid.bounds, first.bounds, strict=True))
     held = {(other.name, other.quantity, other.asset.grid.dx) for other in image}
-    return apart <= 2 * max(grid.dx, first.dx) and (layer.name, layer.quantity, grid.dx) not in held
+    beside = os.path.dirname(layer.asset.href) == os.path.dirname(image[0].asset.href)
+    return (beside or apart <= 2 * max(grid.dx, first.dx)) and (
+        layer.name,
+        layer.quantity,
+        grid.dx,
+    ) not in held
 
 
 def _tile(layers: list[FileLayer], settings: ImagerySettings) -> Tile:

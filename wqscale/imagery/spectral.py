@@ -49,13 +49,14 @@ def surface_flags(bands: Mapping[str, Layer], surface: str) -> Flags:
 
 def _is_water(bands: Mapping[str, Layer]) -> Mask:
     green, nir = bands["green"], bands["nir"]
+    visible = np.maximum(green, bands.get("red", green))
     if "swir" not in bands:
-        return (nir < np.maximum(green, bands.get("red", green))) | (nir < 0.04)
+        return (nir < visible) | (nir < 0.04)
     swir = bands["swir"]
     # Both water indices must agree: either alone lets in bridges or roofs. Glint changes neither sign.
     usual = (green > nir) & (green > swir)
     # Sediment and algae lift the near infrared above green, but water stays black beyond it.
-    turbid_or_blooming = (swir < 0.03) & (swir < 0.3 * green)
+    turbid_or_blooming = (swir < 0.05) & (swir < 0.3 * np.maximum(nir, visible))
     dark = (swir < 0.02) & (nir < 0.04)
     return usual | turbid_or_blooming | dark
 
