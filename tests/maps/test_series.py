@@ -248,3 +248,15 @@ def test_a_corrected_date_leaves_no_map_under_the_wrong_one(tmp_path):
 def test_a_pass_from_another_source_replaces_its_map(tmp_path):
     run(raster(tmp_path / "20210601.tif", WATER), tmp_path / "out")
     assert_as_from_scratch(tmp_path, passes(tmp_path, 1))
+
+
+def test_a_new_model_waits_for_an_unreadable_scene_and_not_for_a_deleted_one(tmp_path, caplog):
+    files, out = [raster(tmp_path / f"2021060{day}.tif", WATER) for day in (1, 6)], tmp_path / "out"
+    run(files, out)
+    files[0].write_bytes(b"half a download")
+    run(files, out, "B03")
+    np.testing.assert_allclose(wq.open_series(out).red, np.full((2, 60, 60), 0.02), rtol=1e-6)
+    run(files[1:], out, "B03")
+    np.testing.assert_allclose(wq.open_series(out).red, np.full((1, 60, 60), 0.04), rtol=1e-6)
+    assert "1 passes are no longer among the scenes" in caplog.text
+    assert len(list(out.rglob("20210601*.tif"))) == 2

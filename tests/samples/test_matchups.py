@@ -93,3 +93,8 @@ def test_only_passes_near_samples_change_the_fingerprint(tmp_path):
         match_fingerprint(wq.find_scenes(items[:n]), samples((9, 9))) for n in (1, 2, 3)
     )
     assert one == with_far != with_near
+
+
+def test_the_kind_of_reflectance_changes_the_fingerprint(tmp_path):
+    kinds = (wq.find_scenes([item(tmp_path)], reflectance=kind) for kind in ("surface", "water"))
+    assert len({match_fingerprint(scenes, samples((9, 9))) for scenes in kinds}) == 2

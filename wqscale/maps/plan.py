@@ -1,5 +1,6 @@
 """What is missing or stale in one water body's series, and folding finished work into its index."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -30,6 +31,8 @@ from wqscale.maps.statistics import Statistics
 from wqscale.maps.task import RECORDS, Piece, Record
 from wqscale.models.model import Model
 
+log = logging.getLogger(__name__)
+
 LARGEST_UNCUT = 4096
 TILE = 2048
 """A water body more than `LARGEST_UNCUT` pixels across is stored in tiles of this side."""
@@ -58,6 +61,7 @@ class Plan:
         self, scenes: Scenes, body: WaterBody, models: Mapping[str, Model], output: PathLike
     ) -> None:
         self.body, self.passes = body, scenes.over(body)
+        self.lacks_scenes = any(tile.failed for tile in scenes.left_out)
         stored = find_index(output, body.name)
         self.grid = _lasting_grid(stored, scenes.grid(body), body)
         self.index = stored or Index(waterbody_folder(output, body.name), body.name, self.grid)
@@ -143,8 +147,18 @@ class Plan:
         if old and old.fingerprint != progress.fingerprint:
             # The old series stands until the new one has all that it had.
             unfinished = [overpass for overpass, mapped in outcomes if not mapped]
-            if len(_apart_from(unfinished, old.passes)) < len(old.passes):
+            gone = _apart_from(passes, old.passes)
+            if len(_apart_from(unfinished, gone)) < len(gone) or (gone and self.lacks_scenes):
                 return False
+            if gone:
+                log.warning(
+                    "%s in %s: %d passes are no longer among the scenes, so the new series lacks them. "
+                    "Their old maps stay in %s",
+                    target,
+                    self.body.name,
+                    len(gone),
+                    self.index.series_folder(target),
+                )
         # A pass that the source no longer lists is kept: archives are pruned, and searches falter.
         passes += _apart_from(passes, progress.done.values())
         passes.sort(key=lambda mapped: (mapped.time, mapped.platform))

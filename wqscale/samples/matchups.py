@@ -59,10 +59,9 @@ def match_fingerprint(scenes: Scenes, samples: pd.DataFrame, **settings: Any) ->
     pairings = pair(scenes, samples, chosen).values()
     distinct = {id(p.candidates): p for p in pairings}.values()  # samples of one day and lake share a list
     read = {(p.body.name, p.body.fingerprint, p.grid, c.fingerprint) for p in distinct for c in p.candidates}
-    gaps = [p.days_to_next for p in pairings if not p.candidates]
-    return fingerprint(
-        PIXEL_LOGIC, samples.to_csv(), chosen.model_dump(), Rules.of(scenes), sorted(read), gaps
-    )
+    gaps = [(p.body.name, p.days_to_next) for p in pairings if not p.candidates]
+    study = Rules.of(scenes), scenes.reflectance, scenes.bands, len(scenes.waterbodies) == 1
+    return fingerprint(PIXEL_LOGIC, samples.to_csv(), chosen.model_dump(), study, sorted(read), gaps)
 
 
 def summary(matchups: pd.DataFrame) -> str:
