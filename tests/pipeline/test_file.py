@@ -1,11 +1,12 @@
 import pytest
 
-from tests.support.scenes import WATER, raster
+from tests.support.scenes import WATER, lakes, outline, raster
 from tests.support.servers import wqscale
 from wqscale import InputError
 from wqscale.pipeline.check import check
 from wqscale.pipeline.file import read_pipeline
 from wqscale.pipeline.inputs import Inputs
+from wqscale.pipeline.run import run_pipeline
 
 CLEAN = """\
 imagery:
@@ -106,3 +107,15 @@ def test_init_writes_a_valid_file_and_overwrites_none(tmp_path):
 )
 def test_listings(what, entry):
     assert entry in wqscale("list", what).stdout
+
+
+def test_lakes_that_cannot_be_seen_are_named_with_the_cause(study, caplog):
+    ponds = lakes(
+        lake=outline(5, 5, 30, 30), puddle=outline(40.1, 9.1, 40.4, 9.4), far=outline(900, 0, 909, 9)
+    )
+    ponds.to_file(study.parent / "ponds.gpkg")
+    study.write_text("area: ponds.gpkg\nimagery: [scenes/*.tif]\ntargets: {ndci: {formula: ndci}}\n")
+    assert "  no scene covers: far" in checked(study)
+    run_pipeline(read_pipeline(study, cluster="threads"), "map")
+    assert "puddle was not observed: it is too small" in caplog.text
+    assert "far was not observed: no scene covers it" in caplog.text

@@ -44,6 +44,8 @@ def _imagery(inputs: Inputs) -> list[str]:
         if scenes:
             years = ", ".join(f"{year}: {count}" for year, count in scenes.per_year().items())
             lines += [f"{label}: {len(scenes)} passes with {' '.join(scenes.bands)}", f"  per year: {years}"]
+            if unseen := [body.name for body in scenes.waterbodies if not scenes.over(body)]:
+                lines.append(f"  no scene covers: {', '.join(unseen)}")
     return lines + ([_size(inputs.scenes, len(inputs.settings.targets))] if inputs.scenes else [])
 
 

@@ -59,9 +59,8 @@ class Pipeline(Settings):
     @field_validator("imagery", "samples", "validation", mode="before")
     @classmethod
     def _bare_path(cls, given: Any, info: Any) -> Any:
-        return (
-            {"source" if info.field_name == "imagery" else "path": given} if isinstance(given, str) else given
-        )
+        key = "source" if info.field_name == "imagery" else "path"
+        return {key: given} if isinstance(given, str | list) else given
 
     @field_validator("targets", mode="before")
     @classmethod
