@@ -66,7 +66,7 @@ def _fingerprint(run: "Run") -> str:
         run.settings.model_dump(exclude={"cluster", "output"}),
         [hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None for file in files],
         [(model.fingerprint, model.label, model.verdict, model.about) for model in run.models.values()],
-        [table.to_csv() for table in run.tables.values()],
+        [(list(table), pd.util.hash_pandas_object(table).sum()) for table in run.tables.values()],
         (len(scenes), scenes.left_out) if scenes else None,
         sorted(set(run.failures)),
     )

@@ -16,14 +16,12 @@ def features(model: Model) -> Figure:
     """The features in use, and the best correlated of the rest."""
     table = evidence_table(model, "features").astype({"importance": float, "correlation": float})
     table = table.sort_values("importance", ascending=False, kind="stable")[:MOST_FEATURES][::-1]
-    figure = style.new_figure(style.HALF, 4.1)
-    left, right = figure.subplots(1, 2, sharey=True)
+    figure = style.new_figure(style.HALF, min(1.2 + 0.3 * len(table), 4.1))
+    left, right = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.08})
     places = np.arange(len(table))
     left.barh(places, table["correlation"], 0.65, color=np.where(table["chosen"], BLUE, FAINT))
     left.axvline(0, color=MUTED, linewidth=0.6)
-    left.set(
-        xlabel="Correlation", xlim=(-1, 1), xticks=(-1, 0, 1), ylim=(min(-0.6, len(table) - 8), len(table))
-    )
+    left.set(xlabel="Correlation", xlim=(-1, 1), xticks=(-1, 0, 1), ylim=(-0.6, len(table) - 0.4))
     left.set_yticks(places, list(map(style.shortened, table["feature"])), color=INK, fontsize=7)
     right.barh(places, 100 * table["importance"].fillna(0), 0.65, color=BLUE)
     right.set_xlabel("Importance (%)")
