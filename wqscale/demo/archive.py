@@ -50,7 +50,8 @@ class Scene(NamedTuple):
         x, y = np.meshgrid(*grid.centres(np.arange(grid.height), np.arange(grid.width)))
         water, contents = np.zeros(grid.shape, bool), np.zeros((3, *grid.shape))
         for lake in lakes:
-            inside = shapely.contains_xy(lake.outline, x, y)
+            # A copy: the test builds an index inside its geometry, and two threads doing so crash.
+            inside = shapely.contains_xy(shapely.from_wkb(lake.outline.wkb), x, y)
             water |= inside
             contents[0, inside] = lake.chlorophyll(time, x[inside], y[inside])
             contents[1, inside] = lake.suspended(time, x[inside], y[inside])
