@@ -41,11 +41,13 @@ def test_only_the_needed_pixels_are_copied(settings, classified, tmp_path):
     grid = Grid("EPSG:32633", 499_980.0, 5_800_020.0, 10.0, 10.0, 600, 300)
     lakes = [Lake("pond", 502_500, 5_798_500, 400)]
     write_archive(tmp_path, grid, lakes, TIMES[:4], ["B02", "B03", "B04", "B05", "B06", "B08", "B11"])
-    if not classified:
-        catalog = json.loads((tmp_path / "items.json").read_text())
-        for item in catalog["features"]:
+    catalog = json.loads((tmp_path / "items.json").read_text())
+    for item in catalog["features"]:
+        if not classified:
             del item["assets"]["SCL"]
-        (tmp_path / "items.json").write_text(json.dumps(catalog))
+        # A coarser band under the finer bands' grid, as some catalogs have it.
+        item["assets"]["B05"] |= {key: item["assets"]["B04"][key] for key in ("proj:shape", "proj:transform")}
+    (tmp_path / "items.json").write_text(json.dumps(catalog))
     write_outlines(tmp_path / "lakes.geojson", lakes, grid.crs)
     with file_server(tmp_path) as url:
         imagery = {"source": f"{url}/items.json", **settings}

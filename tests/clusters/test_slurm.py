@@ -92,7 +92,9 @@ def test_every_task_of_an_allocation_is_a_worker(script, slurm, study, clean, tm
 
 def test_workers_come_from_the_queue_and_go_back(slurm, study, clean, tmp_path):
     folder = tmp_path / "two words"
-    pipeline = write_pipeline(folder, study, cluster=SMALL | {"workers": 2, "setup": "echo prepared"})
+    pipeline = write_pipeline(
+        folder, study, cluster=SMALL | {"workers": 2, "setup": "echo prepared", "interface": "lo"}
+    )
     assert "distributed" not in slurm("wqscale", "map", pipeline).stderr
     assert "prepared" in logs(folder) and re.search(r"Registered to: +tls://127.0.0.1", logs(folder))
     assert results(folder / "out") == clean
@@ -100,13 +102,14 @@ def test_workers_come_from_the_queue_and_go_back(slurm, study, clean, tmp_path):
 
 
 LONGER_THAN_A_WALLTIME = """
-import os, time
+import os, time, psutil
 from wqscale.core.files import as_path
 from wqscale.core.runner import Runner
 from wqscale.pipeline.clusters import ClusterSettings, cluster_when_needed
 
 def where():
     time.sleep(0.5)
+    assert {c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     return os.environ["SLURM_JOB_ID"]
 
 settings = ClusterSettings.parse({"kind": "slurm", "cores": 2, "walltime": "1min"})

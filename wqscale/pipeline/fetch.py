@@ -174,7 +174,8 @@ def _copy(asset: Asset, parts: list[Grid], path: UPath) -> None:
         with memory.open(
             **reader.use(asset.href, layout), sparse_ok=True, compress="ZSTD", bigtiff="IF_SAFER"
         ) as copy:
-            for part in parts:
+            asset = reader.as_stored(asset)
+            for part in filter(None, (asset.grid.overlap(asset.grid.covering(p.bounds)) for p in parts)):
                 row, col = part.offset_in(asset.grid)
                 copy.write(
                     reader.read_window(asset, part, None)[0], window=Window(col, row, part.width, part.height)

@@ -1,5 +1,7 @@
 """How the workers of a cluster that wqscale starts are set up."""
 
+from typing import Any
+
 from wqscale.core.resources import ONE_THREAD
 
 CONFIG = {
@@ -20,3 +22,8 @@ REMOTE_VARIABLES = VARIABLES | {
     f"DASK_{key.replace('.', '__').upper()}": repr(value) for key, value in CONFIG.items()
 }
 """For `dask worker` on another node, which does not inherit this process's configuration."""
+
+
+def dask_setup(nanny: Any) -> None:
+    """Runs in a nanny on another node. Its worker, too, is to listen only on the scheduler's network."""
+    nanny.worker_kwargs["host"] = nanny.ip

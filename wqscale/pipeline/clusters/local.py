@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -28,8 +29,6 @@ _LONGEST_TEMPORARY_FOLDER = 70
 @cache
 def warm_up() -> str:
     """Begin, in the background, the imports that all workers will share. Returns how they are to start."""
-    # A task's error is the driver's to report, so workers log nothing.
-    os.environ.update(environment.VARIABLES, DASK_LOGGING__DISTRIBUTED="critical")
     if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMPORARY_FOLDER:
         return "spawn"
     from multiprocessing import forkserver, resource_tracker
@@ -39,10 +38,26 @@ def warm_up() -> str:
     # Ctrl-C reaches the whole process group, and is the driver's to handle. Children inherit the mask.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        forkserver.ensure_running()
+        with _worker_variables():
+            forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return "forkserver"
+
+
+@contextmanager
+def _worker_variables() -> Iterator[None]:
+    """Libraries read them on import, so a new process must inherit them."""
+    # A task's error is the driver's to report, so workers log nothing.
+    variables = environment.VARIABLES | {"DASK_LOGGING__DISTRIBUTED": "critical"}
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def size(settings: ClusterSettings) -> tuple[int, int]:
@@ -63,6 +78,7 @@ def start(settings: ClusterSettings, stack: ExitStack) -> Workers:
     count, memory = size(settings)
     scheduler = private.scheduler_options(settings, stack)
     stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": method}))
+    stack.enter_context(_worker_variables())
     cluster = LocalCluster(
         n_workers=0,
         threads_per_worker=1,

@@ -37,7 +37,7 @@ def scheduler_options(settings: ClusterSettings, stack: ExitStack) -> dict[str, 
 
 
 def protocol(settings: ClusterSettings) -> str:
-    return "tls://" if settings.tls else "tcp://"
+    return "tls" if settings.tls else "tcp"
 
 
 def reachable(settings: ClusterSettings) -> dict[str, str]:
@@ -48,6 +48,7 @@ def reachable(settings: ClusterSettings) -> dict[str, str]:
 def remote_worker_options(settings: ClusterSettings, stack: ExitStack) -> list[str]:
     """Options of `dask worker` on another node. Schedulers and clients made within `stack` share its key."""
     options = ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+    options += [] if settings.interface else [f"--preload-nanny={environment.__name__}"]
     if not settings.tls:
         return options
     # Only its owner can enter this folder, and nodes share their homes.
