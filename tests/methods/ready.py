@@ -44,7 +44,7 @@ def limited(settings, **budget):
 
 def run(folder, settings):
     (folder / "pipeline.yaml").write_text(json.dumps(settings, default=str))
-    run_pipeline(read_pipeline(folder, cluster="threads"), "map")
+    run_pipeline(read_pipeline(folder, cluster="threads"), "report")
     return folder / "out"
 
 
@@ -80,3 +80,8 @@ def mapped(output, target, index=0):
 def typical_error(values, truth):
     """The median relative error over the mapped pixels."""
     return np.nanmedian(np.abs(values / truth - 1))
+
+
+def figures(output):
+    """The names of the models' figures in the report."""
+    return {path.stem for path in (output / "figures/_models").rglob("*.png")}

@@ -13,6 +13,7 @@ from tests.methods.ready import (
     chosen_features,
     comparison,
     evidence,
+    figures,
     limited,
     mapped,
     ready,
@@ -135,6 +136,7 @@ def test_geo_oed_forest_on_the_seribu_reef(real_data, tmp_path):
     inside = pd.read_csv(output / "matchups.csv").status == "ok"
     assert np.nanmedian(np.abs(shown - soundings.Z_Koreksi)[inside.to_numpy()]) < 0.3
     assert depth.isnull().mean() > 0.2  # the deep sea around the reef
+    assert figures(output) >= {"variants", "survey", "samples", "factor_levels", "comparison"}
 
 
 def stacking(changes):

@@ -89,19 +89,21 @@ class Reader:
             return (sum(np.nan_to_num(values)) / (~np.isnan(values)).sum(0)).astype(np.float32)
 
     def locate(self, asset: Asset, pixels: Pixels) -> tuple[Asset, Lookup | None]:
-        """The asset at its file's own resolution, and where the pixels lie in it.
-
-        A STAC item may state one grid for all of its bands, though some cover that ground more coarsely.
-        """
+        """The asset at its file's own resolution, and where the pixels lie in it."""
         if pixels.within(asset.grid) is None:
             return asset, None
+        asset = self.as_stored(asset)
+        return asset, pixels.within(asset.grid)
+
+    def as_stored(self, asset: Asset) -> Asset:
+        """A STAC item may state one grid for all of its bands, though some of them are coarser."""
         if asset.href not in self._shapes:
             self._shapes[asset.href] = self.use(asset.href, lambda dataset: dataset.shape)
         grid, (height, width) = asset.grid, self._shapes[asset.href]
         if (height, width) != grid.shape:
             dx, dy = grid.dx * grid.width / width, grid.dy * grid.height / height
             asset = asset._replace(grid=grid._replace(dx=dx, dy=dy, width=width, height=height))
-        return asset, pixels.within(asset.grid)
+        return asset
 
     def read_window(self, asset: Asset, window: Grid, layers: Any) -> tuple[NDArray[Any], float | None]:
         """Values as they are stored, and the file's own nodata value."""

@@ -13,6 +13,7 @@ from wqscale.core.errors import InputError
 from wqscale.features.featureset import FeatureSet
 from wqscale.features.named import ALGORITHMS
 from wqscale.features.preparation import swir_bands
+from wqscale.imagery.area import DEFAULT_NAME
 from wqscale.models.baselines import MEDIAN, POSITION
 from wqscale.models.depth import bottom_visible
 from wqscale.models.design import Design, glint_for
@@ -107,7 +108,9 @@ def _model(
     when = " to ".join(dict.fromkeys(about["dates"]))
     spectra = "water-reflectance spectra" if design.spectra.reflectance == "water" else "samples"
     text = f"{label}, trained on {len(rows):,} {spectra}" + f" of {when}" * bool(when)
-    text += f" from {_listed(about['waterbodies'])}" if about["waterbodies"] else ""
+    text += (
+        f" from {_listed(about['waterbodies'])}" if about["waterbodies"] not in ([], [DEFAULT_NAME]) else ""
+    )
     return Model(target, rows.units, features, learned, text, rows.quantity, reflectance, about=about)
 
 

@@ -26,7 +26,8 @@ from wqscale.monitor.passes import NOT_WATER
 from wqscale.monitor.reading import read_map, thinned
 from wqscale.monitor.record import Record, Target
 
-TABLES = ("training_scores", "validation_scores", "scores_by_waterbody", "members", "stack", "coupling")
+OF_EVERY_VARIANT = ("training_scores", "validation_scores", "members", "stack", "coupling")
+TABLES = (*OF_EVERY_VARIANT, "scores_by_waterbody")
 
 
 def report_model(job: ModelJob) -> Result:
@@ -34,6 +35,7 @@ def report_model(job: ModelJob) -> Result:
     drawings: dict[str, Callable[[], Figure]] = {
         "predictions": lambda: figures.measured_against_predicted(model),
         "comparison": lambda: figures.comparison(model),
+        "variants": lambda: figures.each_variant(model),
         "validation": lambda: figures.measured_against_predicted(model, "validation_predictions"),
         "samples": lambda: figures.sample_map(model, [*job.outlines, *map(_mapped_water, job.unoutlined)]),
         "spectra": lambda: _spectra(job),
@@ -41,13 +43,15 @@ def report_model(job: ModelJob) -> Result:
         "convergence": lambda: figures.convergence(model),
         "factor_levels": lambda: figures.factor_levels(model),
     }
+    if model.quantity == "depth":
+        drawings["survey"] = lambda: figures.surveyed_beside_predicted(model)
     images, tables = {}, dict[str, list[Any]]()
     for name, draw in drawings.items():
         with suppress(NoEvidence):
             images[name] = gallery.add(f"_models/{safe_name(model.target)}/{name}", draw())
     for name in TABLES:
         with suppress(NoEvidence):
-            tables[name] = evidence_table(model, name).to_dict("records")
+            tables[name] = evidence_table(model, name, variants=name in OF_EVERY_VARIANT).to_dict("records")
     html = render(
         "model.html",
         target=Target.of(model),

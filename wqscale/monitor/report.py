@@ -77,6 +77,8 @@ def build_report(study: Study) -> list[str]:
 def _title(study: Study) -> str:
     names = [body.name for body in study.waterbodies if body.name != DEFAULT_NAME]
     subject = names[0] if len(names) == 1 else f"{len(names)} water bodies"
+    if study.scenes and study.scenes.settings.surface == "vegetation":
+        return study.settings.title or "Vegetation report"
     return study.settings.title or (f"Water quality of {subject}" if names else "Water-quality report")
 
 

@@ -5,12 +5,15 @@ from functools import partial
 
 from wqscale.core.errors import InputError
 from wqscale.features.candidates import FAMILIES
+from wqscale.features.compute import stated
 from wqscale.features.featureset import GEOMETRY, FeatureSet
 from wqscale.imagery.scenes import Scenes
 from wqscale.maps.mapping import checked_models
 from wqscale.maps.plan import stored_tiles
+from wqscale.models.settings import Recipe
 from wqscale.models.training import check_target
 from wqscale.pipeline.inputs import Inputs
+from wqscale.pipeline.reporting import stations_of
 from wqscale.pipeline.stages import Run
 from wqscale.samples.pairing import MatchSettings, pair
 from wqscale.samples.values import target_values
@@ -23,7 +26,7 @@ FILES_PER_MAP = 3
 def check(inputs: Inputs) -> list[str]:
     """Lines that describe the job; or one `InputError` with every mistake that can be told apart."""
     settings = inputs.settings
-    parts: list[Callable[[Inputs], list[str]]] = [_imagery]
+    parts: list[Callable[[Inputs], list[str]]] = [_imagery, _stations]
     parts += [partial(_samples, key) for key in ("samples", "validation") if getattr(settings, key)]
     parts += [partial(_target, name) for name in settings.targets]
     lines: list[str] = []
@@ -47,6 +50,10 @@ def _imagery(inputs: Inputs) -> list[str]:
             if unseen := [body.name for body in scenes.waterbodies if not scenes.over(body)]:
                 lines.append(f"  no scene covers: {', '.join(unseen)}")
     return lines + ([_size(inputs.scenes, len(inputs.settings.targets))] if inputs.scenes else [])
+
+
+def _stations(inputs: Inputs) -> list[str]:
+    return [f"Stations: {len(stations_of(inputs))}"] if inputs.settings.monitor.stations else []
 
 
 def _size(scenes: Scenes, targets: int) -> str:
@@ -84,6 +91,7 @@ def _target(name: str, inputs: Inputs) -> list[str]:
         values, units = target_values(samples, name, target.column, target.units)
         for recipe in target.recipes().values():
             if source := inputs.other_scenes[recipe.imagery] if recipe.imagery else scenes:
+                _check_reflectance(inputs, name, recipe, source)
                 written = tuple(feature for feature in recipe.features if feature.lower() not in FAMILIES)
                 if missing := set(FeatureSet(written, source.sensor).inputs) - {*source.bands, *GEOMETRY}:
                     raise InputError(
@@ -92,3 +100,16 @@ def _target(name: str, inputs: Inputs) -> list[str]:
     return [
         f"Target {name}: {values.count()} values from {values.min():.4g} to {values.max():.4g} {units or ''}"
     ]
+
+
+def _check_reflectance(inputs: Inputs, name: str, recipe: Recipe, scenes: Scenes) -> None:
+    """What the model would say when mapping, before it is trained."""
+    from_spectra = (
+        not (recipe.imagery or inputs.is_matched()) and stated(inputs.samples(), "reflectance") == "water"
+    )
+    corrected = "swir" in (recipe.glint, inputs.target_keywords(name).get("glint"))
+    if from_spectra and scenes.reflectance == "surface" and not corrected:
+        raise InputError(
+            "the samples hold water reflectance, and the imagery surface reflectance; use imagery with a "
+            "water-specific correction, or `glint: swir` as an approximation, or `bands_from: imagery`"
+        )

@@ -75,15 +75,18 @@ def _fingerprint(run: "Run") -> str:
 def _study(run: "Run") -> Study:
     inputs, settings = run.inputs, run.settings
     mapped = list(run.mapped_targets) if inputs.scenes else []
+    # Where a variant on other imagery won for every target, the report is of that imagery.
+    sources = set(run.mapped_targets.values())
+    label = sources.pop() if len(sources) == 1 else None
     spectra = None
     if settings.samples and "reflectance" in inputs.samples():
-        keywords = settings.samples.keywords(TableSettings)
-        spectra = read_spectra(settings.samples.path, sensor=inputs.sensor, **keywords)
+        keywords = settings.samples.keywords(TableSettings) | {"sensor": inputs.sensor}
+        spectra = read_spectra(settings.samples.path, **keywords)
     return Study(
         output=run.output,
         state=inputs.state / "report",
         settings=settings.monitor,
-        scenes=inputs.scenes,
+        scenes=inputs.other_scenes[label] if label else inputs.scenes,
         models=run.models,
         mapped=mapped,
         trained=[name for name, target in settings.targets.items() if target.trains],

@@ -4,12 +4,14 @@ from wqscale.monitor.figures.evidence import comparison, measured_against_predic
 from wqscale.monitor.figures.fitting import convergence, factor_levels, features
 from wqscale.monitor.figures.lakes import Panel, maps, one_map, series, state_and_trend
 from wqscale.monitor.figures.style import Scale, to_png
+from wqscale.monitor.figures.variants import each_variant, surveyed_beside_predicted
 
 __all__ = [
     "Panel",
     "Scale",
     "comparison",
     "convergence",
+    "each_variant",
     "factor_levels",
     "features",
     "maps",
@@ -19,5 +21,6 @@ __all__ = [
     "series",
     "spectra",
     "state_and_trend",
+    "surveyed_beside_predicted",
     "to_png",
 ]

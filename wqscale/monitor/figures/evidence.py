@@ -24,10 +24,10 @@ DENSE = 600
 MOST_SPECTRA = 300
 
 
-def evidence_table(model: Model, name: str) -> pd.DataFrame:
-    """One of a model's tables, without the rows of the variants that it was compared with."""
+def evidence_table(model: Model, name: str, *, variants: bool = False) -> pd.DataFrame:
+    """One of a model's tables; with `variants`, also the rows of those that it was compared with."""
     table = model.evidence.get(name, pd.DataFrame())
-    if "model" in table:
+    if "model" in table and not variants:
         table = table[table["model"] == model.about.get("model")]
     if table.empty:
         raise NoEvidence(f"the model of {model.target} holds no {name.replace('_', ' ')} to draw")

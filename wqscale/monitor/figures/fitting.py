@@ -33,36 +33,45 @@ def features(model: Model) -> Figure:
 
 @styled
 def convergence(model: Model) -> Figure:
-    """The best loss so far in the search of each of the final model's members."""
+    """The best loss so far in each search: of the final model's members, or of each variant."""
     figure = style.new_figure(style.HALF, 4.1)
     axes = figure.subplots()
-    table = evidence_table(model, "convergence").astype({"loss": float, "best": float})
-    for member, steps in table.groupby("member", sort=False):
-        (line,) = axes.step(steps["evaluation"], steps["best"], where="post", label=style.shortened(member))
+    table = evidence_table(model, "convergence", variants=True).astype({"loss": float, "best": float})
+    names = table["member"]
+    if (table["model"] != model.about.get("model")).any():
+        several = table.groupby("model")["member"].transform("nunique") > 1
+        names = table["model"] + (": " + table["member"]).where(several, "")
+    for name, steps in table.groupby(names, sort=False):
+        (line,) = axes.step(steps["evaluation"], steps["best"], where="post", label=style.shortened(name, 22))
         # The worst trials would set the scale, and hide the descent.
         near = steps[steps["loss"] <= max(steps["best"].max(), steps["loss"].quantile(0.75))]
         axes.plot(near["evaluation"], near["loss"], ".", color=line.get_color(), alpha=0.35, markersize=4)
     axes.locator_params(axis="x", integer=True)
     axes.set(xlabel="Evaluation", ylabel="Cross-validated loss")
     axes.grid(axis="y")
-    figure.legend(loc="outside upper left", ncols=4)
+    figure.legend(loc="outside upper left", ncols=4 if names.str.len().max() < 13 else 2)
     return figure
 
 
 @styled
 def factor_levels(model: Model) -> Figure:
     """The mean loss at each level of each factor of an orthogonal design, with the best level marked."""
-    factors = evidence_table(model, "orthogonal").groupby(["member", "factor"], sort=False)
+    factors = evidence_table(model, "orthogonal", variants=True).groupby(
+        ["model", "member", "factor"], sort=False
+    )
     columns = min(len(factors), 4)
     rows = -(-len(factors) // columns)
     figure = style.new_figure(style.WIDE, 2.7 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
-    for axes, ((_, factor), levels) in zip(grid.flat, factors, strict=False):
+    for axes, ((variant, _, factor), levels) in zip(grid.flat, factors, strict=False):
         places, best = np.arange(len(levels)), levels["best"].to_numpy(bool)
         axes.plot(places, levels["loss"], "o-", color=BLUE, markersize=4, linewidth=1)
         axes.plot(places[best], levels["loss"][best], "o", color=ORANGE, markersize=8)
         axes.set_xticks(places, [style.shortened(level, 7) for level in levels["level"]])
-        axes.set_xlabel(factor)
+        axes.set(
+            xlabel=factor,
+            title=style.shortened(variant, 24) * (len(model.scores.query("role == 'model'")) > 1),
+        )
         axes.grid(axis="y")
     for axes in grid.flat[len(factors) :]:
         axes.remove()
