@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 # Tests that start Slurm, S3 or many processes are marked slow. `make test SELECT=` runs them too.
 SELECT ?= not slow
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench schema
 
 demo: .venv/.installed
 	$(BIN)/wqscale demo
@@ -24,6 +24,9 @@ bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.tuning
+
+schema: .venv/.installed
+	$(BIN)/python -m wqscale.pipeline.json_schema > docs/pipeline.schema.json
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

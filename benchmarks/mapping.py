@@ -249,9 +249,8 @@ def planning() -> str:
         item["properties"] |= {"datetime": f"{day}T10:00:00Z", "eo:cloud_cover": 10}
 
     def peer_job(folder: Path) -> None:
-        lake = archive.lakes[0]
-        writes = peers.odc_graph(items, GRID, lake.outline, predict, folder)
-        assert len(dict(dask.delayed(writes).__dask_graph__())) > len(items)
+        values, _ = peers.odc_values(items, GRID, archive.lakes[0].outline, predict)
+        assert len(dict(values.__dask_graph__())) > len(items)
 
     def our_job(folder: Path) -> None:
         assert len(next(iter(plan_series(scenes_of(items, archive), [model], folder))).pieces) == len(items)

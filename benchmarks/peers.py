@@ -50,7 +50,11 @@ def load(items: Items, grid: Grid) -> xr.Dataset:
 
 
 def odc_graph(items: Items, grid: Grid, outline: Any, predict: Predict, output: Path) -> list[Any]:
-    """Predicts valid water only. `grid` should start on a block's corner, where that costs little."""
+    return _writes(*odc_values(items, grid, outline, predict), grid, output)
+
+
+def odc_values(items: Items, grid: Grid, outline: Any, predict: Predict) -> tuple[Any, Any]:
+    """Lazy predictions of valid water only, and their times."""
 
     def block(lake: Any, classes: Any, *bands: Any) -> Any:
         valid = (classes == WATER) & lake
@@ -63,7 +67,7 @@ def odc_graph(items: Items, grid: Grid, outline: Any, predict: Predict, output: 
     cube = load(items, grid)
     lake = da.from_array(~geometry_mask([outline], grid.shape, grid.transform), CHUNK)
     values = da.map_blocks(block, lake, *(cube[name].data for name in ("SCL", *BANDS)), dtype=np.float32)
-    return _writes(values, cube.time.to_numpy(), grid, output)
+    return values, cube.time.to_numpy()
 
 
 def stackstac_graph(items: Items, grid: Grid, outline: Any, predict: Predict, output: Path) -> list[Any]:
@@ -101,7 +105,8 @@ def odc_points(items: Items, grid: Grid, times: Any, rows: Any, cols: Any) -> np
 def _writes(values: Any, times: Any, grid: Grid, output: Path) -> list[Any]:
     output.mkdir(parents=True, exist_ok=True)
     days = np.datetime_as_string(times, "D")
-    return [dask.delayed(_write)(values[step], grid, output / day) for step, day in enumerate(days)]
+    maps = values.rechunk((1, -1, -1)).to_delayed().ravel()
+    return [dask.delayed(_write)(one, grid, output / day) for one, day in zip(maps, days, strict=True)]
 
 
 def _write(values: np.ndarray, grid: Grid, stem: Path) -> None:
@@ -111,5 +116,8 @@ def _write(values: np.ndarray, grid: Grid, stem: Path) -> None:
     place = {"width": grid.width, "height": grid.height, "crs": grid.crs, "transform": grid.transform}
     for end, layer, nodata in ((".tif", values, np.nan), ("_flags.tif", blank.astype(np.uint16), None)):
         layout = {"count": 1, "dtype": layer.dtype, "nodata": nodata}
-        with rasterio.open(f"{stem}{end}", "w", "COG", **place, **layout, **CREATION_OPTIONS) as file:
-            file.write(layer[np.newaxis])
+        with (
+            rasterio.Env(COG_TMP_COMPRESSION="NONE"),
+            rasterio.open(f"{stem}{end}", "w", "COG", **place, **layout, **CREATION_OPTIONS) as file,
+        ):
+            file.write(layer)

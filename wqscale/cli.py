@@ -66,8 +66,17 @@ def demo(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    example: Annotated[str | None, typer.Option(help="Download real data: parana, harsha or seribu.")] = None,
+) -> None:
     """Write a commented pipeline file to start from."""
+    if example:
+        from wqscale.pipeline.examples import write_example
+
+        path = write_example(example, folder)
+        typer.echo(f"Wrote {path}; the data's credit is in CREDIT.txt. Next: wqscale run {path}")
+        return
     path = folder / "pipeline.yaml"
     if path.exists():
         raise InputError(f"{path} exists already; choose another folder")
@@ -161,7 +170,7 @@ def export(
     output: Annotated[str, typer.Argument(metavar="OUTPUT", help="A run's output folder.")],
     destination: Annotated[str, typer.Argument(metavar="DEST", help="A name ending in .zarr or .nc.")],
     waterbody: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which, if there are several.")
+        str | None, typer.Option(metavar="NAME", help="Only this one; by default all.")
     ] = None,
 ) -> None:
     """Write a series as Zarr or NetCDF."""

@@ -37,7 +37,7 @@ def test_scenes_come_from_s3_and_everything_goes_there(bucket, study, clean_trai
     assert results(output) == clean_trained
     assert (output / "report.html").exists()
     assert wq.open_series(str(output), "west").chl_a.count() > 1000
-    assert "Mapped 0 passes; 24 were up to date" in wqscale("map", pipeline).stderr
+    assert "Made 0 maps; 24 were up to date" in wqscale("map", pipeline).stderr
     assert "chl_a: maps 24 done, 0 pending, 0 failed" in wqscale("status", pipeline).stdout
 
 

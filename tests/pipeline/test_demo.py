@@ -108,7 +108,7 @@ def test_a_bad_scene_fails_alone_and_a_new_pass_does_not_retrain(copy):
     assert str(red) in status
     red.write_bytes(intact)
     result = run(copy)
-    assert (result.returncode, "Mapped 2 passes" in result.stderr) == (0, True)
+    assert (result.returncode, "Made 2 maps" in result.stderr) == (0, True)
     assert "0 pending, 0 failed" in run(copy, command="status").stdout
     assert modified(copy / "out/models") == model
 

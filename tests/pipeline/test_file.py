@@ -100,6 +100,7 @@ def test_init_writes_a_valid_file_and_overwrites_none(tmp_path):
     assert wqscale("init", tmp_path / "new").returncode == 0
     assert read_pipeline(tmp_path / "new").settings.imagery.source == "earth-search"
     assert wqscale("init", tmp_path / "new").returncode == 2
+    assert "'parana'" in wqscale("init", tmp_path / "other", "--example", "paranna").stderr
 
 
 @pytest.mark.parametrize(

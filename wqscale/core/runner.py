@@ -31,7 +31,9 @@ class Runner:
     Tasks never submit tasks: inside one, a runner simply makes its calls in turn.
     """
 
-    def __init__(self, most_tasks: int | None = None) -> None:
+    def __init__(self, most_tasks: int | None = None, *, waiting: bool = False) -> None:
+        """`waiting` says that the tasks spend much of their time on a server, so that more fit on a CPU."""
+        self._threads_per_cpu = 2 if waiting else 1
         self._most_tasks = most_tasks or sys.maxsize
         self._waiting: deque[Call] = deque()
         self._running: dict[Any, Any] = {}
@@ -102,7 +104,7 @@ class Runner:
 
     @cached_property
     def _local_threads(self) -> int:
-        return 1 if self._nested else cpu_count()
+        return 1 if self._nested else cpu_count() * self._threads_per_cpu
 
     @cached_property
     def _workers(self) -> Workers | None:

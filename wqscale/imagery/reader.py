@@ -3,8 +3,8 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any, Self, TypeVar
@@ -50,6 +50,7 @@ class Reader:
         self._datasets: dict[str, Any] = {}
         self._shapes: dict[str, tuple[int, int]] = {}
         self._unreadable: dict[str, str] = {}
+        self._opening: list[Future[Asset]] = []
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __enter__(self) -> Self:
@@ -58,9 +59,14 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        wait(self._opening)
         for href in list(self._datasets):
             self._close(href)
         self._environment.__exit__()
+
+    def open_ahead(self, assets: Iterable[Asset]) -> None:
+        """Start fetching headers. One that fails is reported only if its file is then needed."""
+        self._opening += [_REQUESTS.submit(self.as_stored, asset) for asset in assets]
 
     def read_layers(self, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
         """Several bands; from a server, all at once, since waiting is most of the cost."""

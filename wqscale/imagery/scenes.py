@@ -14,8 +14,9 @@ import shapely
 from wqscale.core.errors import InputError, unknown
 from wqscale.core.files import fingerprint
 from wqscale.core.grid import Grid
+from wqscale.core.runner import Runner
 from wqscale.core.sensors import Sensor
-from wqscale.imagery.access import store_of
+from wqscale.imagery.access import allows_overlap, store_of
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.settings import ImagerySettings
 
@@ -68,6 +69,10 @@ class Tile:
     generated: str = ""
     offset_basis: str = "metadata"
     """How the offset is known: metadata, settings, pixels, or `unchecked` until the pixels were seen."""
+
+    @property
+    def allows_overlap(self) -> bool:
+        return allows_overlap(next(iter(self.bands.values())).href)
 
     @cached_property
     def grid(self) -> Grid:
@@ -166,6 +171,10 @@ class Scenes(Sequence[Overpass]):
         """The most files that the provider lets one user read at once."""
         limits = (store_of(next(iter(tile.bands.values())).href).connections for tile in self.tiles)
         return min(filter(None, limits), default=None)
+
+    def runner(self) -> Runner:
+        """For tasks that read these scenes."""
+        return Runner(self.connection_limit, waiting=any(tile.allows_overlap for tile in self.tiles[:1]))
 
     def waterbody(self, name: str) -> WaterBody:
         bodies = {body.name: body for body in self.waterbodies}

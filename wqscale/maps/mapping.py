@@ -60,7 +60,7 @@ def map_series(
     for plan in plans.values() if share is None else ():
         plan.announce()
     study = Study({body.name: body for body in scenes.waterbodies}, by_target, Rules.of(scenes))
-    for piece, result in _run(tasks, study, scenes.connection_limit):
+    for piece, result in _run(tasks, study, scenes.runner()):
         plans[piece.waterbody].finish(piece, result)
         pending[piece.waterbody] -= 1
         if not pending[piece.waterbody]:
@@ -109,10 +109,10 @@ def _tasks(plans: Iterable[Plan], share: tuple[int, int] | None) -> list[list[Pi
     return [groups[key] for key in sorted(groups) if int(fingerprint(key), 16) % share[1] == share[0]]
 
 
-def _run(tasks: list[list[Piece]], study: Study, most_tasks: int | None) -> Iterable[tuple[Piece, Any]]:
+def _run(tasks: list[list[Piece]], study: Study, runner: Runner) -> Iterable[tuple[Piece, Any]]:
     if not tasks:
         return
-    with Runner(most_tasks) as runner, progress("Mapping", sum(map(len, tasks))) as advance:
+    with runner, progress("Mapping", sum(map(len, tasks))) as advance:
         shared = runner.share(study)
         calls = ((pieces, map_pieces, (shared, pieces)) for pieces in tasks)
         for pieces, results in runner.results(calls, keep_going=True):

@@ -18,7 +18,6 @@ from wqscale.core.flags import Flag, has_flag
 from wqscale.core.grid import Grid
 from wqscale.features.featureset import ANGLES, COORDINATES
 from wqscale.features.preparation import Layer
-from wqscale.imagery.access import allows_overlap
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.masks import Mask, outline_flags
 from wqscale.imagery.observe import Observation, Rules, observe, source_blocks
@@ -34,6 +33,8 @@ PIXELS_PER_BATCH = 1 << 17
 """Bounds the memory that features take, and keeps them in the processor's cache."""
 RECORDS = "records"
 BLOCKS_AHEAD = 4
+LIKELY_CLOUDED = 70
+"""Under this percentage of cloud, a server's bands are opened before the classification has been read."""
 
 T = TypeVar("T")
 _READ_AHEAD = ThreadPoolExecutor(32, "wqscale-ahead")
@@ -91,8 +92,12 @@ class _Seen(NamedTuple):
 def map_pieces(study: Study, pieces: Sequence[Piece]) -> list[dict[str, Record] | ReadError]:
     """Map neighbouring pieces of one pass through one reader, so that they share its decoded blocks."""
     blocks = [list(source_blocks(piece.window, piece.overpass.tiles)) for piece in pieces]
-    remote = allows_overlap(next(iter(pieces[0].overpass.tiles[0].bands.values())).href)
+    tile = pieces[0].overpass.tiles[0]
+    remote = tile.allows_overlap
     with Reader() as reader:
+        if remote and (tile.cloud_cover or 0) < LIKELY_CLOUDED:
+            wanted = {band for target in pieces[0].folders for band in study.models[target].features.bands}
+            reader.open_ahead(tile.bands[band] for band in wanted & tile.bands.keys())
         steps = (
             partial(_read, study, p, block, reader)
             for p, own in zip(pieces, blocks, strict=True)

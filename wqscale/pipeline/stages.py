@@ -60,7 +60,7 @@ class Run:
                 with self.inputs.file.blame("targets"):
                     outcome = map_series(scenes, models, self.output, share=share)
                 self.failures += [failure.cause for failure in outcome.failures]
-                log.info("Mapped %d passes; %d were up to date", outcome.new, outcome.current)
+                log.info("Made %d maps; %d were up to date", outcome.new, outcome.current)
         if share is None:
             for name, table in zip(("series", "pixels"), self.series, strict=True):
                 write_csv(self.output / f"{name}.csv", table)

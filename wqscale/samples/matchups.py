@@ -12,12 +12,12 @@ from wqscale.core.errors import ReadError
 from wqscale.core.files import fingerprint
 from wqscale.core.grid import to_lonlat
 from wqscale.core.progress import progress
-from wqscale.core.runner import Call, Runner
+from wqscale.core.runner import Runner
 from wqscale.core.sensors import SENSORS
 from wqscale.imagery.observe import BLOCK, PIXEL_LOGIC, Rules
 from wqscale.imagery.scenes import Overpass, Scenes
 from wqscale.samples.pairing import MatchSettings, Pairing, pair
-from wqscale.samples.windows import Spectrum, read_windows
+from wqscale.samples.windows import Spectrum, Windows, read_windows
 
 log = logging.getLogger(__name__)
 READ_FAILED = "read_failed"
@@ -85,7 +85,7 @@ def _read(scenes: Scenes, pairings: Mapping[int, Pairing], settings: MatchSettin
     outcomes: dict[int, Outcome] = {}
     waiting = [position for position, pairing in pairings.items() if pairing.candidates]
     tried = 0
-    with Runner(scenes.connection_limit) as runner, progress("Matching", len(waiting)) as advance:
+    with scenes.runner() as runner, progress("Matching", len(waiting)) as advance:
         while waiting:
             ranks = range(tried, 2 * tried + 1)
             spectra = _read_round(runner, scenes, {p: pairings[p] for p in waiting}, ranks, settings)
@@ -106,30 +106,31 @@ def _read(scenes: Scenes, pairings: Mapping[int, Pairing], settings: MatchSettin
 def _read_round(
     runner: Runner, scenes: Scenes, pairings: Mapping[int, Pairing], ranks: range, settings: MatchSettings
 ) -> dict[tuple[int, int], Spectrum]:
-    # One task for the samples that share a pass and a block, so that its files are decoded once.
-    groups: dict[Any, list[tuple[int, int]]] = defaultdict(list)
+    # A task for each pass and two-by-two blocks, so that neighbours share opened files and decoded blocks.
+    tasks: dict[Any, dict[Any, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
     for position, pairing in pairings.items():
         for rank, overpass in zip(ranks, pairing.candidates[ranks.start :], strict=False):
-            top, left = pairing.grid.offset_in(
-                overpass.tiles[0].grid._replace(dx=pairing.grid.dx, dy=pairing.grid.dy)
-            )
-            block = (top + pairing.row) // BLOCK, (left + pairing.col) // BLOCK
-            groups[id(overpass), block].append((position, rank))
+            tile = overpass.tiles[0]
+            top, left = pairing.grid.pixels(tile.grid.west, tile.grid.north)
+            row, col = (pairing.row - top) // BLOCK, (pairing.col - left) // BLOCK
+            tasks[tile.id, tile.time, row // 2, col // 2][id(overpass), row, col].append((position, rank))
 
-    def call(members: list[tuple[int, int]]) -> Call:
+    def windows(members: list[tuple[int, int]]) -> Windows:
         first = pairings[members[0][0]]
         centres = np.array([(pairings[position].row, pairings[position].col) for position, _ in members])
-        place = first.candidates[members[0][1]], first.body, first.grid, centres
-        return members, read_windows, (*place, Rules.of(scenes), settings.window, settings.max_cv)
+        return Windows(first.candidates[members[0][1]], first.body, first.grid, centres)
 
+    shared = Rules.of(scenes), settings.window, settings.max_cv
+    calls = (
+        (task.values(), read_windows, (list(map(windows, task.values())), *shared)) for task in tasks.values()
+    )
     spectra: dict[tuple[int, int], Spectrum] = {}
-    for members, result in runner.results(map(call, groups.values()), keep_going=True):
-        if isinstance(result, ReadError):
-            log.error("%s", result)
-            result = [Spectrum(READ_FAILED, {}, 0, np.nan, "")] * len(members)
-        elif isinstance(result, Exception):
-            raise result
-        spectra.update(zip(members, result, strict=True))
+    for groups, results in runner.results(calls):
+        for members, result in zip(groups, results, strict=True):
+            if isinstance(result, ReadError):
+                log.error("%s", result)
+                result = [Spectrum(READ_FAILED, {}, 0, np.nan, "")] * len(members)
+            spectra.update(zip(members, result, strict=True))
     return spectra
 
 

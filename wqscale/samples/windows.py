@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wqscale.core.errors import ReadError
 from wqscale.core.flags import ADVISORY, Flag, has_flag, is_clear, main_reason
 from wqscale.core.grid import Grid
 from wqscale.imagery.area import WaterBody
@@ -31,10 +32,31 @@ class Spectrum(NamedTuple):
     """The advisory flags of the pixels used."""
 
 
+class Windows(NamedTuple):
+    """Samples of one water body that lie near one another, as `(row, col)` on its grid."""
+
+    overpass: Overpass
+    body: WaterBody
+    grid: Grid
+    centres: Index
+
+
 def read_windows(
-    overpass: Overpass, body: WaterBody, grid: Grid, centres: Index, rules: Rules, side: int, max_cv: float
-) -> list[Spectrum]:
-    """One spectrum for each `(row, col)` of `centres`, which should lie near one another."""
+    groups: list[Windows], rules: Rules, side: int, max_cv: float
+) -> list[list[Spectrum] | ReadError]:
+    """A spectrum for each centre of each group, through one reader, so that they share its files."""
+    results: list[list[Spectrum] | ReadError] = []
+    with Reader() as reader:
+        for group in groups:
+            try:
+                results.append(_read_group(reader, group, rules, side, max_cv))
+            except ReadError as error:
+                results.append(error)
+    return results
+
+
+def _read_group(reader: Reader, group: Windows, rules: Rules, side: int, max_cv: float) -> list[Spectrum]:
+    overpass, body, grid, centres = group
     top, left = centres.min(0) - side // 2
     window = grid.window(top, left, *(np.ptp(centres, axis=0) + side))
     down, across = np.divmod(np.arange(side * side), side)
@@ -42,8 +64,7 @@ def read_windows(
     pixels = Pixels(window, (corners[:, :1] + down).ravel(), (corners[:, 1:] + across).ravel())
     names = [band for band in rules.sensor.band_names if band in overpass.bands]
     outline = outline_flags(body, window)[pixels.rows, pixels.cols]
-    with Reader() as reader:
-        seen = observe(reader, overpass.tiles, pixels, outline, names, rules)
+    seen = observe(reader, overpass.tiles, pixels, outline, names, rules)
     values = np.stack([seen.spread(name).reshape(len(centres), -1) for name in names])
     visible = [470 < rules.sensor.band(name).centre < 710 for name in names]
     values[:, np.isnan(values[0]).all(axis=1)] = 0  # windows with no pixel left, which their flags will fail
