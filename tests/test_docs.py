@@ -54,7 +54,8 @@ def test_the_manuals_pipeline_files_are_valid():
     examples = [example for example in examples if set(example) <= set(Pipeline.model_fields)]
     assert len(examples) > 5
     for example in examples:
-        Pipeline.parse({"imagery": "earth-search", "samples": "field.csv", "targets": ["chl_a"]} | example)
+        rest = {"imagery": "earth-search", "samples": "field.csv", "targets": ["chl_a", "secchi"]}
+        Pipeline.parse(rest | example)
 
 
 def test_the_schema_is_current_and_accepts_the_ready_files():

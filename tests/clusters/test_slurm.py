@@ -67,7 +67,7 @@ def test_an_array_trains_once_maps_in_shares_and_reports(slurm, study, clean_tra
     done = ("COMPLETED", "0")
     assert [outcomes(slurm, job) for job in jobs] == [[done], [done, done], [done]], logs(tmp_path)
     assert logs(tmp_path).count("Training chl_a") == 1
-    *shares, last = map(int, re.findall(r"Mapped (\d+) passes", logs(tmp_path)))
+    *shares, last = map(int, re.findall(r"Made (\d+) maps", logs(tmp_path)))
     assert (len(shares), sum(shares), last) == (2, 24, 0) and all(shares)
     assert results(tmp_path / "out") == clean_trained
     assert (tmp_path / "out/report.html").exists()

@@ -75,20 +75,23 @@ def join(tiles: Iterable[TileSource], outline: Flags, names: Sequence[str], rule
     for tile in tiles:
         if not len(pending):
             break
-        seen = tile.flags(pending) | outline[pending]
+        whole = len(pending) == len(flags)  # as for a map's first tile, where indexing would only copy
+        place = slice(None) if whole else pending
+        seen = tile.flags(pending) | outline[place]
         if rules.surface == "vegetation":
             seen &= ~np.uint16(Flag.SHORE)
         elif rules.shore == "drop":
             seen |= flag_where(has_flag(seen, Flag.SHORE), Flag.OUTSIDE)
         if len(unmasked := np.flatnonzero(is_clear(seen))):
-            positions = pending[unmasked]
+            positions = unmasked if whole else pending[unmasked]
             layers = tile.bands(names, positions)
             verdict = _radiometry_flags(dict(zip(names, layers, strict=True)), len(positions), rules)
-            seen[unmasked] |= verdict
+            if verdict.any():
+                seen[unmasked] |= verdict
             good = is_clear(verdict)
             found.append((positions, layers) if good.all() else (positions[good], [v[good] for v in layers]))
         missing = has_flag(seen, Flag.NO_DATA)
-        flags[pending] = np.where(missing, flags[pending], seen)
+        flags[place] = np.where(missing, flags[place], seen)
         pending = pending[missing]
     if len(found) == 1:
         return Observation(flags, found[0][0], dict(zip(names, found[0][1], strict=True)))

@@ -5,6 +5,7 @@ depends on which other pixels are read with it.
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,7 +50,7 @@ class Pixels:
     def take(self, chosen: Index) -> "Pixels":
         if len(chosen) == len(self) and (chosen[1:] > chosen[:-1]).all():
             return self
-        return Pixels(self.grid, self.rows[chosen], self.cols[chosen])
+        return Pixels(self.grid, self.rows.take(chosen), self.cols.take(chosen))
 
     def lonlat(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return to_lonlat(self.grid.crs, *self.grid.centres(self.rows, self.cols))
@@ -62,6 +63,8 @@ class Pixels:
 
     def _locate(self, source: Grid) -> Lookup | None:
         per_side = math.ceil(self.grid.metres / source.metres - 0.05)
+        if per_side <= 1 and source.crs == self.grid.crs and (lookup := self._by_axis(source)):
+            return lookup
         shifts = (np.arange(max(per_side, 1)) + 0.5) / max(per_side, 1) - 0.5
         samples = [self._sample(source, down, across) for down in shifts for across in shifts]
         rows, cols = (
@@ -82,6 +85,23 @@ class Pixels:
         rows *= window.width
         rows += cols
         return Lookup(window, rows, beyond)
+
+    def _by_axis(self, source: Grid) -> Lookup | None:
+        """The usual case, in a third of the passes over the pixels: None if any lies off the source."""
+        rows, cols = source.pixels(
+            *self.grid.centres(np.arange(self.grid.height), np.arange(self.grid.width))
+        )
+        (top, bottom), (left, right) = rows[self._extent[0]], cols[self._extent[1]]
+        if top < 0 or left < 0 or bottom >= source.height or right >= source.width:
+            return None
+        window = source.window(top, left, bottom - top + 1, right - left + 1)
+        positions = ((rows - top) * window.width - left).take(self.rows)
+        positions += cols.take(self.cols)
+        return Lookup(window, positions[np.newaxis], None)
+
+    @cached_property
+    def _extent(self) -> list[list[int]]:
+        return [[axis.min(), axis.max()] for axis in (self.rows, self.cols)]
 
     def _sample(self, source: Grid, down: float, across: float) -> tuple[Index, Index]:
         grid = self.grid

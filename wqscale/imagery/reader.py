@@ -84,8 +84,10 @@ class Reader:
         if lookup is None:
             return np.full(len(pixels), np.nan, np.float32)
         window, file_nodata = self.read_window(asset, lookup.window, asset.layer)
-        stored = window.ravel().take(lookup.positions)
-        values = as_reflectance(stored, asset, file_nodata)
+        if window.size < lookup.positions.size:  # a coarse band has fewer values than its pixels do
+            values = as_reflectance(window, asset, file_nodata).take(lookup.positions)
+        else:
+            values = as_reflectance(window.take(lookup.positions), asset, file_nodata)
         if lookup.beyond is not None:
             values[lookup.beyond] = np.nan
         if len(values) == 1:

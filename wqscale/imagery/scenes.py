@@ -16,6 +16,7 @@ from wqscale.core.files import fingerprint
 from wqscale.core.grid import Grid
 from wqscale.core.runner import Runner
 from wqscale.core.sensors import Sensor
+from wqscale.core.words import counted
 from wqscale.imagery.access import allows_overlap, store_of
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.settings import ImagerySettings
@@ -261,7 +262,8 @@ class Scenes(Sequence[Overpass]):
             if len(self.waterbodies) == 1
             else f"{len(self.waterbodies)} water bodies"
         )
-        return f"<Scenes: {len(self)} {self.sensor.name} passes over {bodies}{span}; {' '.join(self.bands)}>"
+        passes = counted(len(self), f"{self.sensor.name} pass", f"{self.sensor.name} passes")
+        return f"<Scenes: {passes} over {bodies}{span}; {' '.join(self.bands)}>"
 
     def _repr_html_(self) -> str:
         from html import escape

@@ -173,7 +173,8 @@ def _predict(model: Model, seen: Observation, pixels: Pixels, overpass: Overpass
         for angle in set(ANGLES) & set(model.features.inputs):
             layers[angle] = np.full(len(positions), overpass.angles.get(angle, np.nan))
         values[positions], model_flags = model.predict_pixels(layers)
-        flags[positions] |= model_flags
+        if model_flags.any():
+            flags[positions] |= model_flags
     return values, flags
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from wqscale.core.words import counted
 from wqscale.monitor import wording
 
 
@@ -21,8 +22,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("number", "fixed", "percent", "probability", "units", "with_units", "day", "counted"):
+    for name in ("number", "fixed", "percent", "probability", "units", "with_units", "day"):
         environment.filters[name] = getattr(wording, name)
+    environment.filters["counted"] = counted
     environment.globals["sparkline"] = sparkline
     return environment
 

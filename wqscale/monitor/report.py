@@ -10,6 +10,7 @@ import shapely
 
 from wqscale import __version__
 from wqscale.core.files import safe_name, update_bytes, write_csv
+from wqscale.core.words import counted
 from wqscale.imagery.area import DEFAULT_NAME, WaterBody
 from wqscale.imagery.scenes import Overpass
 from wqscale.maps.index import Index, find_index, waterbody_folder
@@ -44,7 +45,7 @@ def build_report(study: Study) -> list[str]:
     for row in written["trends"].query("warning != ''")[:10].itertuples():
         log.warning("%s, %s: %s", row.waterbody, row.target, row.warning)
     if standing := written["alerts"]["latest"].sum():
-        log.warning("alerts.csv has %s from the last day observed", wording.counted(standing, "alert"))
+        log.warning("alerts.csv has %s from the last day observed", counted(standing, "alert"))
 
     gallery, rankings = Gallery(study.output), []
     if study.scenes:

@@ -40,10 +40,6 @@ def day(time: Any) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
-def counted(amount: int, one: str, many: str | None = None) -> str:
-    return f"{amount:,} {one if amount == 1 else many or one + 's'}"
-
-
 def fixed(value: Any) -> str:
     """To two decimals, as for R squared."""
     return f"{value:,.2f}".replace("-", "−") if value is not None and math.isfinite(value) else GAP

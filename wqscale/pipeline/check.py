@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from wqscale.core.errors import InputError
+from wqscale.core.words import counted
 from wqscale.features.candidates import FAMILIES
 from wqscale.features.compute import stated
 from wqscale.features.featureset import GEOMETRY, FeatureSet
@@ -46,7 +47,10 @@ def _imagery(inputs: Inputs) -> list[str]:
     for label, scenes in {"Imagery": inputs.scenes, **inputs.other_scenes}.items():
         if scenes:
             years = ", ".join(f"{year}: {count}" for year, count in scenes.per_year().items())
-            lines += [f"{label}: {len(scenes)} passes with {' '.join(scenes.bands)}", f"  per year: {years}"]
+            lines += [
+                f"{label}: {counted(len(scenes), 'pass', 'passes')} with {' '.join(scenes.bands)}",
+                f"  per year: {years}",
+            ]
             if unseen := [body.name for body in scenes.waterbodies if not scenes.over(body)]:
                 lines.append(f"  no scene covers: {', '.join(unseen)}")
     return lines + ([_size(inputs.scenes, len(inputs.settings.targets))] if inputs.scenes else [])
@@ -63,8 +67,8 @@ def _size(scenes: Scenes, targets: int) -> str:
         maps += passes * targets * len(stored_tiles(grid, body))
         pixels += passes * targets * body.projected(grid.crs).area / (grid.dx * grid.dy)
     return (
-        f"Job: at most {maps:,.0f} maps of {pixels / 1e6:,.1f} million pixels in all, in "
-        f"{maps * FILES_PER_MAP:,.0f} files and about {pixels * BYTES_PER_PIXEL / 1e6:,.0f} MB"
+        f"Job: at most {counted(int(maps), 'map')} of {pixels / 1e6:,.1f} million pixels in all, in "
+        f"{maps * FILES_PER_MAP:,.0f} files and about {pixels * BYTES_PER_PIXEL / 1e6:,.1f} MB"
     )
 
 

@@ -5,9 +5,10 @@ from collections import Counter
 import pandas as pd
 
 from wqscale.core.files import as_path, safe_name
+from wqscale.core.words import counted
 from wqscale.maps.index import Index, file_names, indexed_folders
 from wqscale.maps.task import RECORDS
-from wqscale.models.model import load_model
+from wqscale.models.model import NO_SKILL, load_model
 from wqscale.pipeline.schema import Pipeline
 from wqscale.samples.matchups import READ_FAILED, summary
 
@@ -18,7 +19,7 @@ def status(settings: Pipeline) -> list[str]:
     if (output / "scenes.csv").exists():
         scenes = pd.read_csv(str(output / "scenes.csv"))
         left_out = scenes[scenes["status"] != "ok"]
-        lines.append(f"Scenes: {scenes['scene'].nunique()} passes, as of the last run")
+        lines.append(f"Scenes: {counted(scenes['scene'].nunique(), 'pass', 'passes')}, as of the last run")
         failed += [f"Left out: {row.tile}: {row.status}" for row in left_out.itertuples()]
     if settings.samples and (output / "matchups.csv").exists():
         matchups = pd.read_csv(
@@ -30,11 +31,14 @@ def status(settings: Pipeline) -> list[str]:
         lines.append("Match-ups: pending")
     indexes = [Index.load(folder) for folder in indexed_folders(output)]
     for name, target in settings.targets.items():
+        verdict = None
         if target.trains:
             folder = output / "models" / safe_name(name)
             verdict = load_model(folder).verdict if (folder / "model.json").exists() else None
             lines.append(f"{name}: model {f'done ({verdict})' if verdict else 'pending'}")
-        if settings.imagery:
+        if verdict == NO_SKILL and target.map != "always":
+            lines.append(f"{name}: not mapped")
+        elif settings.imagery:
             lines.append(f"{name}: maps {_maps(name, indexes)}")
     failures = (
         failure for index in indexes for failure in index.failures if failure.target in settings.targets

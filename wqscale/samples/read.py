@@ -8,6 +8,7 @@ import pandas as pd
 
 from wqscale.core.progress import log
 from wqscale.core.sensors import SENSORS, SensorLike, get_sensor
+from wqscale.core.words import counted
 from wqscale.samples.dates import read_dates
 from wqscale.samples.depths import profile_depths, sampling_depths
 from wqscale.samples.files import as_text, check_size
@@ -187,7 +188,7 @@ def _assemble(
         replicates = np.fmax(replicates, mean["replicates"])
     if count_replicates and (replicates > 1).any():
         columns["replicates"] = replicates
-        log.info("%s: %d samples are means of replicates", table.label, (replicates > 1).sum())
+        log.info("%s: replicates are averaged in %s", table.label, counted((replicates > 1).sum(), "sample"))
     for header in texts:
         cells = each(table.cells[header], lambda cell: as_text(cell) or None).groupby(ids).first()
         if header == "scene_time":
