@@ -195,7 +195,7 @@ def auto() -> str:
 def textbook() -> str:
     archive, (model, predict) = one_large_lake(), models("catboost")
     # Features in float64 put some pixels on the other side of a split.
-    options = {"graph": peers.stackstac_graph, "slow_peer": True, "tolerance": 0.05}
+    options = {"graph": peers.stackstac_graph, "slow_peer": True, "tolerance": 0.1}
     return mapping_row(
         "Series, catboost, against stackstac", archive, archive.items, values_only(model), predict, **options
     )

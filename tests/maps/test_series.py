@@ -159,9 +159,12 @@ def test_lakes_and_targets_are_independent(tmp_path):
 def test_neighbouring_lakes_share_their_reads(tmp_path, monkeypatch):
     scenes = wq.find_scenes(passes(tmp_path, 1), lakes(a=outline(10, 10, 30, 20), b=outline(10, 30, 30, 40)))
     paths, open_file = [], rasterio.open
-    monkeypatch.setattr(rasterio, "open", lambda path: paths.append(path) or open_file(path))
+    monkeypatch.setattr(
+        rasterio, "open", lambda path, *a, **k: paths.append(path) or open_file(path, *a, **k)
+    )
     assert wq.map_series(scenes, formula(scenes), tmp_path / "out").new == 2
-    assert len(paths) == len(set(paths)) > 0
+    sources = [path for path in paths if path]  # maps are drawn in nameless rasters
+    assert len(sources) == len(set(sources)) > 0
 
 
 def test_a_large_water_body_is_tiled(tmp_path):

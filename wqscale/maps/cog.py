@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import rasterio.shutil
 from numpy.typing import NDArray
-from rasterio import Env
 from rasterio.io import MemoryFile
 from upath import UPath
 
@@ -30,16 +30,18 @@ def write_cog(
     is_flags = values.dtype == np.uint16
     layout = {"width": grid.width, "height": grid.height, "count": 1, "dtype": values.dtype}
     place = {"crs": grid.crs, "transform": grid.transform, "nodata": None if is_flags else np.nan}
-    # Overviews pass through a temporary file, which is not worth compressing.
-    with Env(COG_TMP_COMPRESSION="NONE"), MemoryFile() as memory:
-        with memory.open(driver="COG", **layout, **place, **CREATION_OPTIONS) as raster:
-            raster.write(values[np.newaxis])
-            raster.set_band_description(1, name)
-            raster.update_tags(**tags)
-            if units:
-                raster.set_band_unit(1, units)
-                raster.update_tags(units=units)
-            if is_flags:
-                masks = " ".join(str(flag.value) for flag in Flag)
-                raster.update_tags(1, **cf_attributes() | {"flag_masks": masks})
-        write_bytes(path, memory.read())
+    with rasterio.open("", "w+", driver="MEM", **layout, **place) as raster:
+        raster.write(values[np.newaxis])
+        raster.set_band_description(1, name)
+        raster.update_tags(**tags)
+        if units:
+            raster.set_band_unit(1, units)
+            raster.update_tags(units=units)
+        if is_flags:
+            masks = " ".join(str(flag.value) for flag in Flag)
+            raster.update_tags(1, **cf_attributes() | {"flag_masks": masks})
+        # Unlike opening a COG to write, copying lets other threads run. Its temporary overviews are not
+        # worth compressing.
+        with rasterio.Env(COG_TMP_COMPRESSION="NONE"), MemoryFile() as memory:
+            rasterio.shutil.copy(raster, memory.name, driver="COG", **CREATION_OPTIONS)
+            write_bytes(path, memory.read())
