@@ -147,7 +147,7 @@ class ClusterSettings(Settings):
 def _expanded(text: str) -> Any:
     if text.startswith("{"):
         try:
-            return YAML(typ="safe").load(text)
+            return YAML(typ="safe", pure=True).load(text)  # the C parser refuses 04:00:00 in braces
         except YAMLError:
             raise InputError(f"cannot read {text!r}; write it as {{kind: local, workers: 4}}") from None
     if text.endswith(".json"):
