@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from upath import UPath
 
 from wqscale.core.errors import WqscaleError
-from wqscale.core.files import is_remote, remove_partial_files, safe_name, write_bytes, writing
-from wqscale.models.model import Model, load_model
+from wqscale.core.files import is_remote, remove_partial_files, write_bytes, writing
+from wqscale.models.model import Model
 from wqscale.pipeline.check import check
 from wqscale.pipeline.clusters import cluster_when_needed, local
 from wqscale.pipeline.file import PipelineFile
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.locking import locked
-from wqscale.pipeline.stages import Run
+from wqscale.pipeline.stages import Run, saved_model
 
 
 def run_pipeline(file: PipelineFile, last_stage: str = "report", *, wait: bool = False) -> None:
@@ -61,10 +61,9 @@ class _Share(Run):
     """Never trains: each share would, and on whatever scenes it happened to find."""
 
     def _trained(self, name: str) -> Model:
-        folder = self.output / "models" / safe_name(name)
-        if not (folder / "model.json").exists():
+        if (model := saved_model(self.output, name)) is None:
             raise WqscaleError(f"{name} has no model yet; `wqscale train` comes before the shares")
-        return load_model(folder)
+        return model
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from upath import UPath
 
 from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import safe_name, write_bytes, write_csv
@@ -15,6 +16,7 @@ from wqscale.imagery.scenes import Scenes
 from wqscale.maps.mapping import map_series
 from wqscale.maps.tables import series_tables
 from wqscale.models.model import NO_SKILL, Model, formula_model, load_model
+from wqscale.models.storage import DESCRIPTION
 from wqscale.models.training import train, training_fingerprint
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.reporting import write_report
@@ -133,8 +135,8 @@ class Run:
         return pd.read_parquet(io.BytesIO(stored))
 
     def _trained(self, name: str) -> Model:
-        matchups, folder = self.tables["matchups"], self.output / "models" / safe_name(name)
-        saved = load_model(folder) if (folder / "model.json").exists() else None
+        matchups, folder = self.tables["matchups"], model_folder(self.output, name)
+        saved = saved_model(self.output, name)
         if saved and self.failures:
             log.warning("%s keeps its model until every scene can be read", name)
             return saved
@@ -172,6 +174,16 @@ class Run:
             else:
                 why = "none of its scenes could be read" if scenes.over(body) else "no scene covers it"
             log.warning("%s was not observed: %s", body.name, why)
+
+
+def model_folder(output: UPath, target: str) -> UPath:
+    return output / "models" / safe_name(target)
+
+
+def saved_model(output: UPath, target: str) -> Model | None:
+    """The model that an earlier run trained, if one did."""
+    folder = model_folder(output, target)
+    return load_model(folder) if (folder / DESCRIPTION).exists() else None
 
 
 def _source_table(label: str) -> str:

@@ -4,12 +4,13 @@ from collections import Counter
 
 import pandas as pd
 
-from wqscale.core.files import as_path, safe_name
+from wqscale.core.files import as_path
 from wqscale.core.words import counted
 from wqscale.maps.index import Index, file_names, indexed_folders
 from wqscale.maps.task import RECORDS
-from wqscale.models.model import NO_SKILL, load_model
+from wqscale.models.model import NO_SKILL
 from wqscale.pipeline.schema import Pipeline
+from wqscale.pipeline.stages import saved_model
 from wqscale.samples.matchups import READ_FAILED, summary
 
 
@@ -33,8 +34,7 @@ def status(settings: Pipeline) -> list[str]:
     for name, target in settings.targets.items():
         verdict = None
         if target.trains:
-            folder = output / "models" / safe_name(name)
-            verdict = load_model(folder).verdict if (folder / "model.json").exists() else None
+            verdict = model.verdict if (model := saved_model(output, name)) else None
             lines.append(f"{name}: model {f'done ({verdict})' if verdict else 'pending'}")
         if verdict == NO_SKILL and target.map != "always":
             lines.append(f"{name}: not mapped")
