@@ -1,37 +1,21 @@
-"""Satellite scenes and a few field samples in, a time series of water-quality maps out."""
+"""Satellite scenes and a few field samples in, a time series of water-quality maps out.
 
-from importlib import import_module
-from typing import Any
+    import wqscale as wq
+
+    scenes = wq.find_scenes("earth-search", area="lake.geojson", time="2019/2024")
+    matchups = wq.match(scenes, wq.read_samples("field.csv"))
+    model = wq.train(matchups, "chl_a", units="mg m-3")
+    wq.map_series(scenes, model, "out")
+    series = wq.open_series("out")
+
+`open_cube` and `compute_features` explore the imagery lazily, and `formula_model` maps without samples.
+Keywords are the pipeline file's keys. Every call uses the current Dask client, or else local threads.
+The command `wqscale run` does all of this from a pipeline file, and writes a report.
+"""
+
+from lazy_loader import attach_stub
 
 __version__ = "0.1.0"
 
-# Names load on first use, because the scientific stack takes seconds to import.
-_HOMES = {
-    "Flag": "core.flags",
-    "InputError": "core.errors",
-    "Model": "models.model",
-    "SparrowSearchCV": "models.search_cv",
-    "WqscaleError": "core.errors",
-    "compute_features": "features.compute",
-    "find_scenes": "imagery.find",
-    "load_model": "models.model",
-    "map_series": "maps.mapping",
-    "match": "samples.matchups",
-    "open_cube": "imagery.cube",
-    "open_series": "maps.series",
-    "read_samples": "samples.read",
-    "train": "models.training",
-}
-__all__ = [*_HOMES, "swarm"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "swarm":
-        return import_module("wqscale.swarm")
-    if name in _HOMES:
-        return getattr(import_module(f"wqscale.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'wqscale' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+# The names in __init__.pyi load on first use, because the scientific stack takes seconds to import.
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

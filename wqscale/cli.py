@@ -1,23 +1,24 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterable
-from enum import StrEnum
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wqscale import __version__
-from wqscale.core.errors import InputError, WqscaleError
+from wqscale.core.errors import InputError, WqscaleError, unknown
 from wqscale.core.progress import log, terminal
 from wqscale.pipeline.stopping import Stopped, stop_on_signals
 
 if TYPE_CHECKING:
     from wqscale.pipeline.file import PipelineFile
+    from wqscale.pipeline.run import Stage
 
 app = typer.Typer(
     help="Satellite scenes and a few field samples in, a time series of water-quality maps out.",
@@ -27,12 +28,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-PipelinePath = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline file.")]
+HERE = Path("pipeline.yaml")
+PipelinePath = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline file, or its folder.")]
 Output = Annotated[str | None, typer.Option(metavar="DIR", help="Instead of the file's `output`.")]
 Cluster = Annotated[
     str | None,
     typer.Option(
-        help="local, threads, slurm, allocation, a scheduler such as tcp://host:8786, or {key: value, ...}."
+        metavar="WHERE",
+        help="local, threads, slurm, allocation, a scheduler such as tcp://host:8786, or {key: value, ...}.",
     ),
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="If another run has this output, follow it.")]
@@ -55,38 +58,35 @@ def _options(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("wqscale-demo"), cluster: Cluster = None
+    folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("wqscale-demo"), cluster: Cluster = None
 ) -> None:
     """Make a simulated lake archive, and run the whole pipeline on it."""
     from wqscale.demo.study import write_demo
-    from wqscale.pipeline.run import run_pipeline
 
     log.info("The demo's lake, scenes and field samples are simulated; none of it is real data")
-    run_pipeline(_read(write_demo(folder), None, cluster))
+    _run(write_demo(folder), None, cluster, "report", wait=False)
 
 
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    example: Annotated[str | None, typer.Option(help="Download real data: parana, harsha or seribu.")] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Download real data: parana, harsha or seribu.")
+    ] = None,
 ) -> None:
     """Write a commented pipeline file to start from."""
-    if example:
-        from wqscale.pipeline.examples import write_example
+    from wqscale.pipeline.examples import write_example, write_template
 
+    if example:
         path = write_example(example, folder)
         typer.echo(f"Wrote {path}; the data's credit is in CREDIT.txt. Next: wqscale run {path}")
-        return
-    path = folder / "pipeline.yaml"
-    if path.exists():
-        raise InputError(f"{path} exists already; choose another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(files("wqscale.pipeline").joinpath("template.yaml").read_bytes())
-    typer.echo(f"Wrote {path}. Edit it, then: wqscale check {path}")
+    else:
+        path = write_template(folder)
+        typer.echo(f"Wrote {path}. Edit it, then: wqscale check {path}")
 
 
 @app.command()
-def check(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None) -> None:
+def check(pipeline: PipelinePath = HERE, output: Output = None, cluster: Cluster = None) -> None:
     """List every mistake, the scenes per year and the job's size. Writes nothing."""
     from wqscale.pipeline import check as checks
     from wqscale.pipeline.inputs import Inputs
@@ -94,13 +94,11 @@ def check(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None
     _echo(checks.check(Inputs(_read(pipeline, output, cluster), remember=False)))
 
 
-def _stage_command(stage: str) -> Callable[..., None]:
+def _stage_command(stage: "Stage") -> Callable[..., None]:
     def command(
-        pipeline: PipelinePath, output: Output = None, cluster: Cluster = None, wait: Wait = False
+        pipeline: PipelinePath = HERE, output: Output = None, cluster: Cluster = None, wait: Wait = False
     ) -> None:
-        from wqscale.pipeline.run import run_pipeline
-
-        run_pipeline(_read(pipeline, output, cluster), stage, wait=wait)
+        _run(pipeline, output, cluster, stage, wait=wait)
 
     return command
 
@@ -112,18 +110,18 @@ app.command("train", help="Run up to the models and their scores.")(_stage_comma
 
 @app.command("map")
 def map_(
-    pipeline: PipelinePath,
+    pipeline: PipelinePath = HERE,
     output: Output = None,
     cluster: Cluster = None,
     wait: Wait = False,
     share: Annotated[str | None, typer.Option(metavar="I/N", help="Only this part of a job array.")] = None,
 ) -> None:
     """Run up to the maps and series.csv."""
-    from wqscale.pipeline.run import run_pipeline, run_share
-
     if share is None:
-        run_pipeline(_read(pipeline, output, cluster), "map", wait=wait)
+        _run(pipeline, output, cluster, "map", wait=wait)
         return
+    from wqscale.pipeline.run import run_share
+
     parts = re.fullmatch(r"(\d{1,6})/(\d{1,6})", share)
     if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
         raise InputError(f"cannot read --share {share!r}; write it as 1/8 up to 8/8")
@@ -135,7 +133,7 @@ app.command("report", help="Run up to the report.")(_stage_command("report"))
 
 @app.command()
 def submit(
-    pipeline: PipelinePath,
+    pipeline: PipelinePath = HERE,
     output: Output = None,
     cluster: Cluster = None,
     array: Annotated[
@@ -158,7 +156,9 @@ def submit(
 
 
 @app.command()
-def fetch(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None, wait: Wait = False) -> None:
+def fetch(
+    pipeline: PipelinePath = HERE, output: Output = None, cluster: Cluster = None, wait: Wait = False
+) -> None:
     """Copy the needed pixels, so that runs need no network."""
     from wqscale.pipeline import fetch as fetching
 
@@ -180,37 +180,44 @@ def export(
 
 
 @app.command()
-def status(pipeline: PipelinePath, output: Output = None, cluster: Cluster = None) -> None:
+def status(pipeline: PipelinePath = HERE, output: Output = None, cluster: Cluster = None) -> None:
     """Show done, pending and failed work."""
     from wqscale.pipeline import status as statuses
 
     _echo(statuses.status(_read(pipeline, output, cluster).settings))
 
 
-class Listing(StrEnum):
-    features = "features"
-    models = "models"
-    sensors = "sensors"
-
-
 @app.command("list")
-def list_(what: Listing) -> None:
+def list_(what: Annotated[str, typer.Argument(metavar="features|models|sensors")]) -> None:
     """List the named features, the models or the sensors."""
     from wqscale.core.sensors import SENSORS
     from wqscale.features.named import NAMED
     from wqscale.models.regressors.names import MODELS
 
-    rows = {
-        Listing.features: {name: f"{f.description} [{f.units}] ({f.source})" for name, f in NAMED.items()},
-        Listing.models: {"auto": "The default: a blend of tuned models, chosen on the samples", **MODELS},
-        Listing.sensors: {
+    lists = {
+        "features": {name: f"{f.description} [{f.units}] ({f.source})" for name, f in NAMED.items()},
+        "models": {"auto": "The default: a blend of tuned models, chosen on the samples", **MODELS},
+        "sensors": {
             name: f"{sensor.resolution:g} m; "
             + ", ".join(f"{b.name} {b.centre:g}" for b in sensor.bands)
             + " nm"
             for name, sensor in SENSORS.items()
         },
-    }[what]
+    }
+    if (rows := lists.get(what)) is None:
+        raise unknown("list", what, lists)
     _echo(f"{name:{max(map(len, rows))}}  {text}" for name, text in rows.items())
+
+
+def _run(path: Path, output: str | None, cluster: str | None, stage: "Stage", *, wait: bool) -> None:
+    # Libraries leave no garbage, and searching them for it is a fifth of a run that has nothing to do.
+    gc.disable()
+    from wqscale.pipeline.run import run_pipeline
+
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    run_pipeline(_read(path, output, cluster), stage, wait=wait)
 
 
 def _read(path: Path, output: str | None, cluster: str | None) -> "PipelineFile":

@@ -1,6 +1,6 @@
 """`wqscale check`: every mistake, and the size of the job, before any of it is done."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from wqscale.core.errors import InputError
@@ -14,9 +14,7 @@ from wqscale.maps.plan import stored_tiles
 from wqscale.models.settings import Recipe
 from wqscale.models.training import check_target
 from wqscale.pipeline.inputs import Inputs
-from wqscale.pipeline.reporting import stations_of
-from wqscale.pipeline.stages import Run
-from wqscale.samples.pairing import MatchSettings, pair
+from wqscale.samples.pairing import MatchSettings, Pairing, pair
 from wqscale.samples.values import target_values
 
 BYTES_PER_PIXEL = 4
@@ -26,19 +24,39 @@ FILES_PER_MAP = 3
 
 def check(inputs: Inputs) -> list[str]:
     """Lines that describe the job; or one `InputError` with every mistake that can be told apart."""
+    return _all_of(inputs, _paired_samples)
+
+
+def check_ahead(inputs: Inputs) -> None:
+    """Before a run, so that a mistake in the last target does not wait for the first to be trained.
+
+    The samples are only read: pairing them is the first thing that the run does.
+    """
+    _all_of(inputs, _samples)
+
+
+def _all_of(inputs: Inputs, samples: Callable[[str, Inputs], list[str]]) -> list[str]:
     settings = inputs.settings
-    parts: list[Callable[[Inputs], list[str]]] = [_imagery, _stations]
-    parts += [partial(_samples, key) for key in ("samples", "validation") if getattr(settings, key)]
-    parts += [partial(_target, name) for name in settings.targets]
-    lines: list[str] = []
-    mistakes: dict[str, None] = {}
+    tables = [key for key in ("samples", "validation") if getattr(settings, key)]
+    mistakes: list[str] = []
+    parts: list[Callable[[Inputs], list[str]]]
+    try:
+        lines = _imagery(inputs)
+        parts = [_stations, *(partial(samples, key) for key in tables)]
+        parts += [partial(_target, name) for name in settings.targets]
+    except InputError as error:
+        # The samples can be judged without the imagery, which is not to be searched again for each part.
+        lines, mistakes = [], [str(error)]
+        inputs.scenes = None
+        parts = [partial(_samples, key) for key in tables]
+        parts += [partial(_values, name) for name, target in settings.targets.items() if target.trains]
     for part in parts:
         try:
             lines += part(inputs)
         except InputError as error:
-            mistakes[str(error)] = None
+            mistakes.append(str(error))
     if mistakes:
-        raise InputError("\n".join(mistakes))
+        raise InputError("\n".join(dict.fromkeys(mistakes)))
     return lines
 
 
@@ -57,7 +75,7 @@ def _imagery(inputs: Inputs) -> list[str]:
 
 
 def _stations(inputs: Inputs) -> list[str]:
-    return [f"Stations: {len(stations_of(inputs))}"] if inputs.settings.monitor.stations else []
+    return [f"Stations: {len(inputs.stations)}"] if inputs.settings.monitor.stations else []
 
 
 def _size(scenes: Scenes, targets: int) -> str:
@@ -73,26 +91,37 @@ def _size(scenes: Scenes, targets: int) -> str:
 
 
 def _samples(key: str, inputs: Inputs) -> list[str]:
-    samples = inputs.samples(key)
-    line = f"{key.capitalize()}: {len(samples)} rows"
-    if inputs.scenes and inputs.is_matched(key):
-        settings = MatchSettings.parse(getattr(inputs.settings, key).keywords(MatchSettings))
-        with inputs.file.blame(key):
-            pairings = pair(inputs.scenes, samples, settings).values()
+    return [f"{key.capitalize()}: {counted(len(inputs.samples(key)), 'row')}"]
+
+
+def _paired_samples(key: str, inputs: Inputs) -> list[str]:
+    [line], scenes = _samples(key, inputs), inputs.scenes
+    if not (scenes and inputs.is_matched(key)):
+        return [line]
+    settings = MatchSettings.parse(getattr(inputs.settings, key).keywords(MatchSettings))
+    trains = key == "samples" and any(target.trains for target in inputs.settings.targets.values())
+    with inputs.file.blame(key):
+        pairings = pair(scenes, inputs.samples(key), settings).values()
         timely = sum(bool(pairing.candidates) for pairing in pairings)
-        line += f", {len(pairings)} usable in the area, {timely} of those with a pass in {settings.within}"
-    return [line]
+        if trains and pairings and not timely:
+            raise InputError(f"no sample has a pass within {settings.within}; {_remedy(pairings)}")
+    return [f"{line}, {len(pairings)} usable in the area, {timely} of those with a pass in {settings.within}"]
+
+
+def _remedy(pairings: Collection[Pairing]) -> str:
+    days = min(pairing.days_to_next for pairing in pairings)
+    if days == float("inf"):
+        return "no scene covers their water bodies"
+    return f"the nearest is {counted(int(days), 'day')} away. Check their dates and `time`, or widen `within`"
 
 
 def _target(name: str, inputs: Inputs) -> list[str]:
     target, scenes = inputs.settings.targets[name], inputs.scenes
-    samples = inputs.samples() if target.trains else None
     with inputs.file.blame("targets", name):
-        if samples is None:
+        if not target.trains:
             assert scenes
-            return [f"Target {name}: {checked_models(scenes, Run(inputs).untrained(name))[name].label}"]
+            return [f"Target {name}: {checked_models(scenes, inputs.untrained(name))[name].label}"]
         check_target(target, inputs.sensor)
-        values, units = target_values(samples, name, target.column, target.units)
         for recipe in target.recipes().values():
             if source := inputs.other_scenes[recipe.imagery] if recipe.imagery else scenes:
                 _check_reflectance(inputs, name, recipe, source)
@@ -101,9 +130,15 @@ def _target(name: str, inputs: Inputs) -> list[str]:
                     raise InputError(
                         f"its features need {', '.join(sorted(missing))}, which the imagery lacks"
                     )
-    return [
-        f"Target {name}: {values.count()} values from {values.min():.4g} to {values.max():.4g} {units or ''}"
-    ]
+    return _values(name, inputs)
+
+
+def _values(name: str, inputs: Inputs) -> list[str]:
+    target = inputs.settings.targets[name]
+    with inputs.file.blame("targets", name):
+        values, units = target_values(inputs.samples(), name, target.column, target.units)
+    span = f"{values.min():.4g} to {values.max():.4g} {units or ''}".rstrip()
+    return [f"Target {name}: {counted(values.count(), 'value')} from {span}"]
 
 
 def _check_reflectance(inputs: Inputs, name: str, recipe: Recipe, scenes: Scenes) -> None:

@@ -1,4 +1,4 @@
-"""`wqscale init --example`: public data, its credit, and a pipeline that runs on it."""
+"""`wqscale init`: a pipeline file to start from, or one that runs on public data, with its credit."""
 
 import tomllib
 from importlib.resources import files
@@ -12,6 +12,14 @@ from wqscale.core.files import PathLike, as_path, update_bytes
 GITHUB = "https://raw.githubusercontent.com"
 RETRIES = 2
 _PACKAGED = files("wqscale.pipeline") / "example_files"
+
+
+def write_template(folder: Path) -> Path:
+    path = folder / "pipeline.yaml"
+    if path.exists():
+        raise InputError(f"{path} exists already; choose another folder")
+    update_bytes(as_path(path), (_PACKAGED / "template.yaml").read_bytes())
+    return path
 
 
 def sources() -> dict[str, dict[str, Any]]:

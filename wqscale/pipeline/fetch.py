@@ -27,12 +27,11 @@ from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset, Overpass, Scenes, Tile
 from wqscale.imagery.settings import ImagerySettings
 from wqscale.maps.index import file_names
-from wqscale.pipeline.check import check
+from wqscale.pipeline.check import check_ahead
 from wqscale.pipeline.fetched import LIST, Fetched, relinked
 from wqscale.pipeline.file import PipelineFile
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.locking import locked
-from wqscale.pipeline.stages import Run
 
 BLOCK = 256
 MOST_FILES_AT_ONCE = 8
@@ -46,7 +45,7 @@ def fetch(file: PipelineFile, *, wait: bool = False) -> None:
     if not file.settings.imagery:
         raise InputError(f"{file.path} has no `imagery`, so there is nothing to fetch")
     inputs = Inputs(file, use_fetched=False)
-    check(inputs)
+    check_ahead(inputs)
     assert inputs.scenes
     sources: list[tuple[tuple[str, ...], ImagerySettings, Scenes]] = [
         (("imagery",), file.settings.imagery, inputs.scenes)
@@ -76,7 +75,7 @@ def _needed_bands(inputs: Inputs, scenes: Scenes) -> set[str]:
         return set(scenes.bands)
     needed = {scenes.sensor.roles.get(role, "") for role in ("red", "green", "blue")}
     for name in inputs.settings.targets:
-        needed.update(Run(inputs).untrained(name).features.bands)
+        needed.update(inputs.untrained(name).features.bands)
     for held in {frozenset(tile.bands) for tile in scenes.tiles}:
         needed.update(spectral.bands_to_test(scenes.sensor, held, scenes.settings.surface).values())
     return needed

@@ -1,9 +1,9 @@
-"""Reading a pipeline file, and pointing at the line of each mistake."""
+"""Reading a pipeline file into checked settings."""
 
 import glob
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ from wqscale.core.errors import InputError
 from wqscale.core.files import PathLike, as_path, is_remote
 from wqscale.core.settings import mistakes, plain_key
 from wqscale.imagery.providers import provider_of
+from wqscale.pipeline.clusters import ClusterSettings
+from wqscale.pipeline.locating import LocatedError, located
 from wqscale.pipeline.schema import Pipeline
 
 MAX_BYTES = 1_000_000
@@ -53,11 +55,7 @@ class PipelineFile:
         except LocatedError:
             raise
         except InputError as error:
-            raise LocatedError(_located(self.path, self.document, keys, str(error))) from None
-
-
-class LocatedError(InputError):
-    """Its message already says where in the pipeline file."""
+            raise LocatedError(located(self.path, self.document, keys, str(error))) from None
 
 
 def read_pipeline(path: PathLike, *, output: str | None = None, cluster: str | None = None) -> PipelineFile:
@@ -67,17 +65,26 @@ def read_pipeline(path: PathLike, *, output: str | None = None, cluster: str | N
     document = _load(file)
     folder = os.path.abspath(file.parent)
     plain = _plain(document, (), folder, itertools.count(), file)
-    for key, value in {"output": output and str(as_path(output)), "cluster": cluster}.items():
+    options = {"output": output and str(as_path(output)), "cluster": cluster and _cluster_option(cluster)}
+    for key, value in options.items():
         if value:
             plain = {k: v for k, v in plain.items() if plain_key(k) != key} | {key: value}
     try:
         settings = Pipeline.model_validate(plain)
     except ValidationError as error:
-        found = dict.fromkeys(_located(file, document, keys, text) for keys, text in mistakes(error))
+        found = dict.fromkeys(located(file, document, keys, text) for keys, text in mistakes(error))
         raise LocatedError("\n".join(found)) from None
     return PipelineFile(
         file, settings.model_copy(update={"output": _absolute(settings.output, folder)}), document
     )
+
+
+def _cluster_option(text: str) -> ClusterSettings:
+    try:
+        return ClusterSettings.model_validate(text)
+    except ValidationError as error:
+        lines = (": ".join(["--cluster", *keys, said]) for keys, said in mistakes(error))
+        raise InputError("\n".join(lines)) from None
 
 
 def _load(file: Path) -> Any:
@@ -124,17 +131,3 @@ def _absolute(path: str, folder: str) -> str:
     if is_remote(path):
         return path
     return os.path.normpath(os.path.join(folder, os.path.expanduser(path.replace("\\", "/"))))
-
-
-def _located(file: Path, document: Any, keys: Sequence[str], text: str) -> str:
-    node, line, shown = document, None, []
-    # An unknown key is reported by the group that holds it, and found here by its name.
-    for key in (*keys, *text.split("'")[1:2] * text.startswith("unknown key")):
-        match = [k for k in node if plain_key(k) == plain_key(key)] if isinstance(node, Mapping) else []
-        if match:
-            line = (node.lc.data or {}).get(match[0], [line])[0]
-            node = node[match[0]]
-        if key in keys and (match or text.endswith("required")):
-            shown.append(key)
-    place = f"{file}, line {line + 1}" if line is not None else str(file)
-    return ": ".join(filter(None, [place, ".".join(shown), text]))

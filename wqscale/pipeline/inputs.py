@@ -1,4 +1,4 @@
-"""A pipeline's scenes and samples, each found once."""
+"""What a pipeline file names, each read once: scenes, samples, stations and models that need no training."""
 
 import logging
 from functools import cached_property
@@ -13,10 +13,12 @@ from wqscale.imagery.area import read_area
 from wqscale.imagery.find import find_scenes
 from wqscale.imagery.scenes import Scenes
 from wqscale.imagery.settings import ImagerySettings
+from wqscale.models.model import Model, formula_model, load_model
+from wqscale.monitor.stations import read_stations, revisited_sites
 from wqscale.pipeline.fetched import Fetched
 from wqscale.pipeline.file import PipelineFile
 from wqscale.pipeline.schema import SampleSettings
-from wqscale.samples.read import read_samples
+from wqscale.samples.read import read_samples, read_spectra
 from wqscale.samples.settings import TableSettings
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ class Inputs:
         self.state = self.output / ".state"
         """What spares the next run its work. Nothing is lost if it is deleted."""
         self._samples: dict[str, pd.DataFrame] = {}
+        self._untrained: dict[str, Model] = {}
 
     @cached_property
     def area(self) -> Any:
@@ -49,7 +52,8 @@ class Inputs:
     def sensor(self) -> Sensor | None:
         if self.scenes:
             return self.scenes.sensor
-        named = self.settings.samples.sensor if self.settings.samples else None
+        groups = self.settings.imagery, self.settings.samples
+        named = next((group.sensor for group in groups if group and group.sensor), None)
         return get_sensor(named) if named else None
 
     def samples(self, key: str = "samples") -> pd.DataFrame:
@@ -59,14 +63,44 @@ class Inputs:
             with self.file.blame(key):
                 if settings.sensor and get_sensor(settings.sensor) != self.sensor:
                     raise InputError("`sensor` is not that of the rest of the study; name it once")
-                keywords = settings.keywords(TableSettings) | {"sensor": self.sensor}
-                table = read_samples(settings.path, **keywords)
+                table = read_samples(settings.path, **self._table_keywords(settings))
             if self.scenes:
                 # Field spectra fill every band, but a model can only map with those that the scenes have.
                 unseen = set(self.scenes.sensor.band_names) - set(self.scenes.bands)
                 table = table.drop(columns=list(unseen), errors="ignore")
             self._samples[key] = table
         return self._samples[key]
+
+    def spectra(self) -> pd.DataFrame | None:
+        """The field spectra behind the samples' bands, if they have any."""
+        settings = self.settings.samples
+        if settings is None or "reflectance" not in self.samples():
+            return None
+        spectra = read_spectra(settings.path, **self._table_keywords(settings))
+        return spectra if spectra is not None and len(spectra) else None
+
+    @cached_property
+    def stations(self) -> pd.DataFrame:
+        given, bodies = self.settings.monitor.stations, self.scenes.waterbodies if self.scenes else ()
+        if given is None or not bodies:
+            return revisited_sites(self.samples() if self.settings.samples else pd.DataFrame(), bodies)
+        with self.file.blame("monitor", "stations"):
+            return read_stations(given, bodies)
+
+    def untrained(self, name: str) -> Model:
+        """The model of a target that is a formula, or that names a saved model."""
+        if name not in self._untrained:
+            target, scenes = self.settings.targets[name], self.scenes
+            if target.saved_model:
+                model = load_model(target.saved_model).as_target(name, target.units)
+            else:
+                assert scenes and target.formula
+                keywords = {"glint": self.target_keywords(name)["glint"], "units": target.units}
+                model = formula_model(
+                    name, target.formula, sensor=scenes.sensor, bands=scenes.bands, **keywords
+                )
+            self._untrained[name] = model
+        return self._untrained[name]
 
     def is_matched(self, key: str = "samples") -> bool:
         """Whether that table takes its bands from the imagery, or brings its own."""
@@ -84,6 +118,9 @@ class Inputs:
         if imagery and imagery.surface == "vegetation":
             inherited = {"glint": "none"}
         return inherited | self.settings.targets[name].model_dump(exclude_unset=True)
+
+    def _table_keywords(self, settings: SampleSettings) -> dict[str, Any]:
+        return settings.keywords(TableSettings) | {"sensor": self.sensor}
 
     def _find(self, imagery: ImagerySettings, *keys: str) -> Scenes:
         area = self.area

@@ -5,7 +5,7 @@ import io
 import os
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from ruamel.yaml import YAML
@@ -16,18 +16,14 @@ from wqscale.core.files import as_path, fingerprint, is_remote
 from wqscale.imagery.access import redacted
 from wqscale.maps.index import waterbody_folder
 from wqscale.monitor.memo import EDITION, Receipt
-from wqscale.monitor.stations import in_waterbodies, read_stations, revisited_sites
+from wqscale.monitor.stations import in_waterbodies
 from wqscale.monitor.study import Study
 from wqscale.pipeline.inputs import Inputs
-from wqscale.samples.read import read_spectra
-from wqscale.samples.settings import TableSettings
+from wqscale.pipeline.stages import Run
 from wqscale.samples.values import target_values
 
-if TYPE_CHECKING:
-    from wqscale.pipeline.stages import Run
 
-
-def write_report(run: "Run") -> UPath:
+def write_report(run: Run) -> UPath:
     """Bring the report, with its tables, rasters and figures, up to date. Returns the path of its page."""
     receipt = Receipt(run.inputs.state / "report" / "done.json", run.output)
     key = _fingerprint(run)
@@ -44,16 +40,7 @@ def write_report(run: "Run") -> UPath:
     return run.output / "report.html"
 
 
-def stations_of(inputs: Inputs) -> pd.DataFrame:
-    """Raises `InputError` for a list of stations that cannot be used."""
-    given, bodies = inputs.settings.monitor.stations, inputs.scenes.waterbodies if inputs.scenes else ()
-    if given is None or not bodies:
-        return revisited_sites(inputs.samples() if inputs.settings.samples else pd.DataFrame(), bodies)
-    with inputs.file.blame("monitor", "stations"):
-        return read_stations(given, bodies)
-
-
-def _fingerprint(run: "Run") -> str:
+def _fingerprint(run: Run) -> str:
     scenes, stations = run.inputs.scenes, run.settings.monitor.stations
     files = (
         [waterbody_folder(run.output, body.name) / "index.json" for body in scenes.waterbodies]
@@ -72,16 +59,12 @@ def _fingerprint(run: "Run") -> str:
     )
 
 
-def _study(run: "Run") -> Study:
+def _study(run: Run) -> Study:
     inputs, settings = run.inputs, run.settings
     mapped = list(run.mapped_targets) if inputs.scenes else []
     # Where a variant on other imagery won for every target, the report is of that imagery.
     sources = set(run.mapped_targets.values())
     label = sources.pop() if len(sources) == 1 else None
-    spectra = None
-    if settings.samples and "reflectance" in inputs.samples():
-        keywords = settings.samples.keywords(TableSettings) | {"sensor": inputs.sensor}
-        spectra = read_spectra(settings.samples.path, **keywords)
     return Study(
         output=run.output,
         state=inputs.state / "report",
@@ -90,17 +73,17 @@ def _study(run: "Run") -> Study:
         models=run.models,
         mapped=mapped,
         trained=[name for name, target in settings.targets.items() if target.trains],
-        stations=stations_of(inputs),
+        stations=inputs.stations,
         measured=_measured(run, mapped),
         matchups=run.tables.get("matchups"),
-        spectra=spectra if spectra is not None and len(spectra) else None,
+        spectra=inputs.spectra(),
         pixels=run.series[1],
         failures=sorted(set(map(redacted, run.failures))),
         settings_text=_settings_text(inputs),
     )
 
 
-def _measured(run: "Run", targets: list[str]) -> dict[str, pd.DataFrame]:
+def _measured(run: Run, targets: list[str]) -> dict[str, pd.DataFrame]:
     """Every usable field sample, whether or not a satellite saw it."""
     if not (run.settings.samples and run.inputs.scenes):
         return {}

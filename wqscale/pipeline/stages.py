@@ -1,4 +1,4 @@
-"""The stages of a run. Each records a fingerprint of its inputs, and is redone only when that changes."""
+"""Matching, training and mapping. Each is redone only when the fingerprint of its inputs changes."""
 
 import io
 import logging
@@ -12,20 +12,19 @@ from upath import UPath
 from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import safe_name, write_bytes, write_csv
 from wqscale.core.flags import MASKING
+from wqscale.core.words import counted
 from wqscale.imagery.scenes import Scenes
 from wqscale.maps.mapping import map_series
 from wqscale.maps.tables import series_tables
-from wqscale.models.model import NO_SKILL, Model, formula_model, load_model
+from wqscale.models.model import NO_SKILL, Model, load_model
 from wqscale.models.storage import DESCRIPTION
 from wqscale.models.training import train, training_fingerprint
 from wqscale.pipeline.inputs import Inputs
-from wqscale.pipeline.reporting import write_report
 from wqscale.samples.matchups import READ_FAILED, match, match_fingerprint, summary
 from wqscale.samples.pairing import MatchSettings
 from wqscale.swarm.checkpoint import checkpoints
 
 log = logging.getLogger(__name__)
-STAGES = ("match", "train", "map", "report")
 
 
 class Run:
@@ -34,14 +33,10 @@ class Run:
         self.failures: list[str] = []
         """Work that could not be done, and that the next run will try again."""
 
-    def up_to(self, last: str) -> None:
+    def match(self) -> None:
         if scenes := self.inputs.scenes:
             write_csv(self.output / "scenes.csv", scenes.to_frame())
             self.failures += [tile.reason for tile in scenes.left_out if tile.failed]
-        for stage in STAGES[: STAGES.index(last) + 1]:
-            getattr(self, stage)()
-
-    def match(self) -> None:
         for name, table in self.tables.items():
             write_csv(self.output / f"{name}.csv", table)
 
@@ -62,14 +57,11 @@ class Run:
                 with self.inputs.file.blame("targets"):
                     outcome = map_series(scenes, models, self.output, share=share)
                 self.failures += [failure.cause for failure in outcome.failures]
-                log.info("Made %d maps; %d were up to date", outcome.new, outcome.current)
+                log.info("Made %s; %d were up to date", counted(outcome.new, "map"), outcome.current)
         if share is None:
             for name, table in zip(("series", "pixels"), self.series, strict=True):
                 write_csv(self.output / f"{name}.csv", table)
             self._explain_empty_series(self.inputs.scenes)
-
-    def report(self) -> None:
-        log.info("The report is %s", write_report(self))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -86,11 +78,9 @@ class Run:
     @cached_property
     def models(self) -> dict[str, Model]:
         models = {}
-        for name in self.settings.targets:
+        for name, target in self.settings.targets.items():
             with self.inputs.file.blame("targets", name):
-                models[name] = (
-                    self._trained(name) if self.settings.targets[name].trains else self.untrained(name)
-                )
+                models[name] = self._trained(name) if target.trains else self.inputs.untrained(name)
         return models
 
     @cached_property
@@ -107,16 +97,6 @@ class Run:
         """The statistics of each map, and each pass's pixels by flag."""
         bodies = [body.name for body in self.inputs.scenes.waterbodies] if self.inputs.scenes else []
         return series_tables(self.output, bodies, self.mapped_targets)
-
-    def untrained(self, name: str) -> Model:
-        target, scenes = self.settings.targets[name], self.inputs.scenes
-        if target.saved_model:
-            return load_model(target.saved_model).as_target(name, target.units)
-        assert scenes and target.formula
-        glint = self.inputs.target_keywords(name)["glint"]
-        return formula_model(
-            name, target.formula, sensor=scenes.sensor, bands=scenes.bands, glint=glint, units=target.units
-        )
 
     def _matched(self, name: str, scenes: Scenes, key: str) -> pd.DataFrame:
         samples, keywords = self.inputs.samples(key), getattr(self.settings, key).keywords(MatchSettings)

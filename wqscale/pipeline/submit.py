@@ -129,7 +129,7 @@ class Submission:
             first += [f"--ntasks={tasks}", f"--mem-per-cpu={per_cpu}M"]
             options["job_directives_skip"] = ["#SBATCH -n 1", "#SBATCH --mem="]
         options["job_extra_directives"][:0] = first
-        job = getattr(queues.dask_jobqueue(), f"{queue.name}Cluster").job_cls(name=name, **options)
+        job = queues.cluster_class(self.kind).job_cls(name=name, **options)
         return str(job.job_header)
 
     def _cluster(self, name: str) -> str:

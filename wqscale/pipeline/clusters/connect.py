@@ -1,5 +1,6 @@
 """Starting or joining whichever cluster the settings name."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,10 +11,12 @@ from upath import UPath
 
 from wqscale.core.errors import InputError, WqscaleError
 from wqscale.core.progress import log
+from wqscale.core.words import counted
 from wqscale.core.workers import Workers, cluster_on_demand
 from wqscale.pipeline.clusters import local
 from wqscale.pipeline.clusters.admission import admit
 from wqscale.pipeline.clusters.settings import ClusterSettings
+from wqscale.pipeline.locating import LocatedError
 
 CONNECT_SECONDS = 15
 
@@ -21,7 +24,15 @@ CONNECT_SECONDS = 15
 @contextmanager
 def cluster_when_needed(settings: ClusterSettings, output: UPath) -> Iterator[None]:
     """Within this block, the first task starts or joins the cluster, whose workers must reach `output`."""
-    with ExitStack() as stack, cluster_on_demand(cache(lambda: _connect(settings, output, stack))):
+
+    @cache
+    def connect() -> Workers | None:
+        try:
+            return _connect(settings, output, stack)
+        except InputError as error:  # no fault of the stage that happens to have the first task
+            raise LocatedError(f"cluster: {error}") from None
+
+    with ExitStack() as stack, cluster_on_demand(connect):
         yield
 
 
@@ -46,8 +57,6 @@ def _connect(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Work
 
 
 def _join(settings: ClusterSettings, stack: ExitStack) -> Workers:
-    import logging
-
     from distributed import Client
     from distributed.utils import silence_logging_cmgr
 
@@ -70,5 +79,8 @@ def _join(settings: ClusterSettings, stack: ExitStack) -> Workers:
         ) from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot connect to {place}: {error}") from None
-    log.info("Joined the scheduler at %s", client.scheduler.address)
-    return Workers(client, settings.wait, f"start some with `dask worker {client.scheduler.address}`")
+    address, count = client.scheduler.address, len(client.nthreads())
+    advice = f"start some with `dask worker {address}`"
+    has = counted(count, "worker") if count else f"no workers yet; {advice}"
+    log.info("Joined the scheduler at %s, which has %s", address, has)
+    return Workers(client, settings.wait, advice)

@@ -25,8 +25,8 @@ IDLE_SECONDS = 120
 
 def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers:
     queue, logs = queues.installed(settings.kind), queues.jobs_folder(output) / "workers"
+    cluster_class = queues.cluster_class(settings.kind)
     logs.mkdir(parents=True, exist_ok=True)
-    cluster_class = getattr(queues.dask_jobqueue(), f"{queue.name}Cluster")
 
     class Job(cluster_class.job_cls):  # type: ignore[name-defined]
         submit_command = shlex.join(
@@ -57,8 +57,7 @@ def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers
     try:
         cluster.sync(staffing.start)
     except RuntimeError as error:
-        reason = str(error).rpartition("stderr:")[2].strip()
-        raise WqscaleError(f"{queue.submit} refused the workers' job: {reason}") from None
+        raise WqscaleError(f"{queue.submit} refused the workers' job: {_refusal(error)}") from None
     stack.callback(cluster.sync, staffing.stop)
     log.info("Asking %s for up to %d jobs of %d workers", queue.name, settings.jobs, settings.job_cores)
     advice = (
@@ -66,6 +65,11 @@ def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers
         f"cannot reach {cluster.scheduler_address}, set `interface`"
     )
     return Workers(client, settings.wait, advice, expected=settings.jobs * settings.job_cores)
+
+
+def _refusal(error: RuntimeError) -> str:
+    """The queue's own words, from dask-jobqueue's account of the command."""
+    return str(error).rpartition("stderr:")[2].strip()
 
 
 class Staffing:
@@ -94,7 +98,7 @@ class Staffing:
             await self.adjust()
         except RuntimeError as error:
             # A queue limits each user's jobs. Those that it took go on, and a place may come free.
-            log.warning("The queue refused a job: %s", str(error).rpartition("stderr:")[2].strip())
+            log.warning("The queue refused a job: %s", _refusal(error))
             refused = [name for name, job in self.cluster.workers.items() if job.job_id is None]
             await self.cluster.scale_down(refused)
             self._checks.callback_time = 60_000

@@ -4,14 +4,12 @@ import shlex
 import shutil
 import signal
 import sys
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from upath import UPath
 
-from wqscale.core.errors import InputError
+from wqscale.core.errors import InputError, require
 from wqscale.core.files import fingerprint, is_remote
 from wqscale.pipeline.clusters.settings import ClusterSettings
 
@@ -90,12 +88,12 @@ def job_options(kind: str, settings: ClusterSettings, name: str) -> dict[str, An
     }
 
 
-def dask_jobqueue() -> ModuleType:
-    """Its import takes over Ctrl-C, and makes it exit with status 0."""
+def cluster_class(kind: str) -> Any:
+    """That of dask-jobqueue, whose import takes over Ctrl-C and makes it exit with status 0."""
     handler = signal.getsignal(signal.SIGINT)
-    module = import_module("dask_jobqueue")
+    module = require("dask_jobqueue", "hpc")
     signal.signal(signal.SIGINT, handler)
-    return module
+    return getattr(module, f"{SYSTEMS[kind].name}Cluster")
 
 
 def jobs_folder(output: UPath) -> Path:

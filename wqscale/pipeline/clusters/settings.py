@@ -31,6 +31,12 @@ def _seconds(given: Any) -> float:
     raise InputError(f"cannot read the duration {given!r}; write it as 90min, 4h or 04:00:00")
 
 
+def _known_kind(kind: Any) -> str:
+    if plain_key(kind) not in get_args(Kind):
+        raise unknown("kind of cluster", kind, get_args(Kind))
+    return plain_key(kind)
+
+
 def _listed(given: Any) -> Any:
     return given.strip().splitlines() if isinstance(given, str) else given
 
@@ -42,7 +48,7 @@ Lines = Annotated[list[str], BeforeValidator(_listed)]
 class ClusterSettings(Settings):
     """A bare string is a `kind`, a scheduler's address or file, or these settings in braces."""
 
-    kind: Kind = "local"
+    kind: Annotated[Kind, BeforeValidator(_known_kind)] = "local"
     address: str | None = None
     """Of a running scheduler, such as tcp://host:8786."""
     scheduler_file: str | None = None
@@ -73,19 +79,19 @@ class ClusterSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _bare(cls, given: Any) -> Any:
-        given = _expanded(given.strip()) if isinstance(given, str) else given
+        given = _expanded(str(given).strip()) if isinstance(given, str | int) else given
         if not isinstance(given, dict):
             return given
         keys = {plain_key(key) for key, value in given.items() if value is not None}
         implied = {"kind": "scheduler"} if keys & {"address", "scheduler_file"} and "kind" not in keys else {}
         return cls._known_keys(given) | implied  # type: ignore[operator]
 
-    @field_validator("kind", mode="before")
+    @field_validator("address")
     @classmethod
-    def _known_kind(cls, kind: Any) -> Any:
-        if plain_key(kind) not in get_args(Kind):
-            raise unknown("kind of cluster", kind, get_args(Kind))
-        return plain_key(kind)
+    def _readable_address(cls, address: str) -> str:
+        if not re.fullmatch(r"\w+://\S+|[\w.-]+|\S*:\d+", address):
+            raise InputError(f"cannot read {address!r}; write it as tcp://host:8786")
+        return address
 
     @field_validator("memory")
     @classmethod
@@ -152,4 +158,6 @@ def _expanded(text: str) -> Any:
             raise InputError(f"cannot read {text!r}; write it as {{kind: local, workers: 4}}") from None
     if text.endswith(".json"):
         return {"scheduler_file": text}
-    return {"address" if ":" in text else "kind": text}
+    if text.isdecimal():
+        raise InputError(f"for {text} workers on this machine, write {{kind: local, workers: {text}}}")
+    return {"address": text} if ":" in text else {"kind": _known_kind(text)}
