@@ -17,6 +17,7 @@ from wqscale.core.sensors import Sensor, get_sensor
 from wqscale.imagery import items, local, naming, safe, spectral
 from wqscale.imagery.access import redacted
 from wqscale.imagery.area import DEFAULT_NAME, WaterBody, read_area
+from wqscale.imagery.missed import Missed, why_missed
 from wqscale.imagery.offsets import UNCHECKED, offset_in_pixels, with_offset
 from wqscale.imagery.passes import gather_passes
 from wqscale.imagery.providers import provider_of
@@ -62,6 +63,7 @@ class _Search:
         self.settings, self.bodies, self.period = settings, bodies, period
         self.area = shapely.STRtree([body.lonlat for body in bodies])
         self.left_out: list[LeftOut] = []
+        self.missed: list[Missed] = []
 
     def run(self, sources: list[str], stac_items: list[Any], memory: PathLike | None) -> Scenes:
         for source in filter(_is_catalog, sources):
@@ -78,7 +80,7 @@ class _Search:
         tiles = [tile for overpass in gather_passes(tiles) for tile in overpass.tiles]
         tiles = self._with_offsets(tiles, sensor, memory)
         if not tiles:
-            raise self._nothing_found(sources, len(stac_items) + len(paths))
+            raise self._nothing_found(sources)
         if len({tile.reflectance for tile in tiles}) > 1:
             raise InputError("the source mixes surface and water reflectance; one model cannot map both")
         bodies = self.bodies or (_extent(tiles),)
@@ -94,7 +96,10 @@ class _Search:
 
     def _is_wanted(self, time: Any, footprint: shapely.Geometry | None, cloud_cover: float | None) -> bool:
         covers = not self.bodies or footprint is None or len(self.area.query(footprint, "intersects")) > 0
-        return covers and self.period.holds(time) and (cloud_cover or 0) <= self.settings.max_cloud
+        if covers and self.period.holds(time) and (cloud_cover or 0) <= self.settings.max_cloud:
+            return True
+        self.missed.append(Missed(time, footprint, covers, self.period.holds(time)))
+        return False
 
     def _from_items(self, stac_items: list[Any], sensor: Sensor) -> list[Tile]:
         def convert(item: Any) -> Tile | None:
@@ -163,16 +168,13 @@ class _Search:
                 result for found in (pool.map if threads > 1 else map)(attempt, things) for result in found
             ]
 
-    def _nothing_found(self, sources: list[str], offered: int) -> Exception:
+    def _nothing_found(self, sources: list[str]) -> Exception:
         if self.left_out:
             first = min(self.left_out)
             kind = ReadError if first.failed else InputError
             return kind(f"no scene is usable ({len(self.left_out)} left out). {first.id}: {first.reason}")
-        advice = f"its {offered} lie outside the `area` or `time`, or exceed `max_cloud`" if offered else ""
-        return InputError(
-            f"no scenes were found in {redacted(', '.join(sources)) or 'the items'}: "
-            f"{advice or 'check `time`, and that `area` has longitude before latitude'}"
-        )
+        source = redacted(", ".join(sources)) or "the items"
+        return InputError(f"no scenes were found in {source}: {why_missed(self.missed, self.bodies)}")
 
     def _warn(self, scenes: Scenes) -> None:
         for tile in sorted(self.left_out)[:10]:

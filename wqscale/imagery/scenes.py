@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 MAX_GRID_SIDE = 200_000
 """Pixels. Lake Superior is 60,000 at 10 m."""
 
+MOST_OVERLAP = 8
+VALUES_PER_CPU = 72e6
+"""While tasks wait for a server, as many share a CPU as read this much together: about half a gigabyte."""
+
 SAME_PASS = timedelta(minutes=30)
 """Tiles of one satellite that are this close in time belong to one pass; its next orbit is 100 minutes on."""
 
@@ -72,8 +76,13 @@ class Tile:
     """How the offset is known: metadata, settings, pixels, or `unchecked` until the pixels were seen."""
 
     @property
+    def first_band(self) -> Asset:
+        """It speaks for them all on where they are stored, and on their offset."""
+        return next(iter(self.bands.values()))
+
+    @property
     def allows_overlap(self) -> bool:
-        return allows_overlap(next(iter(self.bands.values())).href)
+        return allows_overlap(self.first_band.href)
 
     @cached_property
     def grid(self) -> Grid:
@@ -116,6 +125,9 @@ class Overpass:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint([tile.fingerprint for tile in self.tiles])
+
+    def __repr__(self) -> str:
+        return f"<Overpass {self.id}: {', '.join(tile.id for tile in self.tiles)}>"
 
     def local_day(self, longitude: float) -> date:
         """The day by the sun, which is the day that a field team there wrote down."""
@@ -170,12 +182,14 @@ class Scenes(Sequence[Overpass]):
     @property
     def connection_limit(self) -> int | None:
         """The most files that the provider lets one user read at once."""
-        limits = (store_of(next(iter(tile.bands.values())).href).connections for tile in self.tiles)
+        limits = (store_of(tile.first_band.href).connections for tile in self.tiles)
         return min(filter(None, limits), default=None)
 
-    def runner(self) -> Runner:
-        """For tasks that read these scenes."""
-        return Runner(self.connection_limit, waiting=any(tile.allows_overlap for tile in self.tiles[:1]))
+    def runner(self, values: float) -> Runner:
+        """For tasks that each read up to so many pixel values of these scenes."""
+        waits = any(tile.allows_overlap for tile in self.tiles)
+        overlap = min(int(VALUES_PER_CPU // max(values, 1)), MOST_OVERLAP) if waits else 1
+        return Runner(self.connection_limit, overlap=max(overlap, 1))
 
     def waterbody(self, name: str) -> WaterBody:
         bodies = {body.name: body for body in self.waterbodies}
@@ -246,7 +260,7 @@ class Scenes(Sequence[Overpass]):
                 "tile": tile.id,
                 "cloud_cover": tile.cloud_cover,
                 "baseline": tile.baseline,
-                "offset": next(iter(tile.bands.values())).offset,
+                "offset": tile.first_band.offset,
                 "offset_basis": tile.offset_basis,
                 "status": "ok",
             }

@@ -2,16 +2,15 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from wqscale.core.errors import InputError, WqscaleError, WriteError
 from wqscale.core.files import PathLike, fingerprint
 from wqscale.core.progress import progress
-from wqscale.core.runner import Runner
 from wqscale.imagery.access import redacted
-from wqscale.imagery.observe import Rules
+from wqscale.imagery.observe import BLOCK, Rules
 from wqscale.imagery.scenes import Scenes
 from wqscale.maps.catalog import write_root
 from wqscale.maps.index import Failure
@@ -42,7 +41,7 @@ def map_series(
     leaves the index alone; a last call without it completes the series.
     """
     by_target = checked_models(scenes, models)
-    plans = {plan.body.name: plan for plan in plan_series(scenes, by_target.values(), output)}
+    plans = {plan.body.name: plan for plan in plan_series(scenes, by_target, output)}
     tasks = _tasks(plans.values(), share)
     outcome = Mapped(current=sum(len(plan.passes) for plan in plans.values()) * len(by_target))
     pending = Counter(piece.waterbody for pieces in tasks for piece in pieces)
@@ -60,7 +59,7 @@ def map_series(
     for plan in plans.values() if share is None else ():
         plan.announce()
     study = Study({body.name: body for body in scenes.waterbodies}, by_target, Rules.of(scenes))
-    for piece, result in _run(tasks, study, scenes.runner()):
+    for piece, result in _run(tasks, study, scenes):
         plans[piece.waterbody].finish(piece, result)
         pending[piece.waterbody] -= 1
         if not pending[piece.waterbody]:
@@ -73,13 +72,14 @@ def map_series(
     return outcome
 
 
-def plan_series(scenes: Scenes, models: Iterable[Model], output: PathLike) -> Iterable[Plan]:
-    by_target = {model.target: model for model in models}
-    return (Plan(scenes, body, by_target, output) for body in scenes.waterbodies)
+def plan_series(scenes: Scenes, models: Mapping[str, Model], output: PathLike) -> Iterable[Plan]:
+    return (Plan(scenes, body, models, output) for body in scenes.waterbodies)
 
 
 def checked_models(scenes: Scenes, models: Model | Iterable[Model]) -> dict[str, Model]:
-    listed = [models] if isinstance(models, Model) else list(models)
+    listed = list(models) if isinstance(models, Iterable) else [models]
+    if not all(isinstance(model, Model) for model in listed):
+        raise InputError("`models` should be what `train`, `formula_model` or `load_model` returns")
     check_target_names([model.target for model in listed])
     layers = {*scenes.bands, *(angle for tile in scenes.tiles for angle in tile.angles)}
     for model in listed:
@@ -109,10 +109,12 @@ def _tasks(plans: Iterable[Plan], share: tuple[int, int] | None) -> list[list[Pi
     return [groups[key] for key in sorted(groups) if int(fingerprint(key), 16) % share[1] == share[0]]
 
 
-def _run(tasks: list[list[Piece]], study: Study, runner: Runner) -> Iterable[tuple[Piece, Any]]:
+def _run(tasks: list[list[Piece]], study: Study, scenes: Scenes) -> Iterable[tuple[Piece, Any]]:
     if not tasks:
         return
-    with runner, progress("Mapping", sum(map(len, tasks))) as advance:
+    bands = {band for model in study.models.values() for band in model.features.bands}
+    largest = max(sum(piece.source_pixels for piece in pieces) for pieces in tasks)
+    with scenes.runner(max(largest, BLOCK**2) * len(bands)) as runner, progress("Mapping", sum(map(len, tasks))) as advance:
         shared = runner.share(study)
         calls = ((pieces, map_pieces, (shared, pieces)) for pieces in tasks)
         for pieces, results in runner.results(calls, keep_going=True):

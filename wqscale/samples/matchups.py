@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wqscale.core.errors import ReadError
+from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import fingerprint
 from wqscale.core.grid import to_lonlat
 from wqscale.core.progress import progress
@@ -32,6 +32,8 @@ def match(scenes: Scenes, samples: pd.DataFrame, **settings: Any) -> pd.DataFram
     `status` is "ok" or the reason why the row has no use. Each sample takes the nearest pass in time
     that saw it clearly. The keywords are `within` (default "1d"), `window` (3) and `max_cv` (0.15).
     """
+    if not (isinstance(scenes, Scenes) and isinstance(samples, pd.DataFrame)):
+        raise InputError("`match` takes the result of `find_scenes`, and then that of `read_samples`")
     chosen = MatchSettings.parse(settings)
     pairings = pair(scenes, samples, chosen)
     outcomes = _read(scenes, pairings, chosen)
@@ -85,7 +87,7 @@ def _read(scenes: Scenes, pairings: Mapping[int, Pairing], settings: MatchSettin
     outcomes: dict[int, Outcome] = {}
     waiting = [position for position, pairing in pairings.items() if pairing.candidates]
     tried = 0
-    with scenes.runner() as runner, progress("Matching", len(waiting)) as advance:
+    with scenes.runner(2 * BLOCK**2 * len(scenes.bands)) as runner, progress("Matching", len(waiting)) as advance:
         while waiting:
             ranks = range(tried, 2 * tried + 1)
             spectra = _read_round(runner, scenes, {p: pairings[p] for p in waiting}, ranks, settings)
