@@ -254,7 +254,9 @@ def planning() -> str:
         assert len(dict(values.__dask_graph__())) > len(items)
 
     def our_job(folder: Path) -> None:
-        assert len(next(iter(plan_series(scenes_of(items, archive), [model], folder))).pieces) == len(items)
+        assert len(
+            next(iter(plan_series(scenes_of(items, archive), {model.target: model}, folder))).pieces
+        ) == len(items)
 
     peer, ours = seconds(peer_job, 1)[0], seconds(our_job, 3)[0]
     return f"| Planning 2,000 items | {peer:.2f} | {ours:.2f} | {peer / ours:.0f}x |"

@@ -88,3 +88,23 @@ def test_a_task_makes_its_own_calls_in_turn():
 
     with Runner() as runner:
         assert next(runner.results([(0, nested, ())]))[1]
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_waiting_calls_overlap_and_fail_alone(on_cluster, request, tmp_path):
+    if on_cluster:
+        request.getfixturevalue("client")
+
+    def meet(folder, number):
+        import time
+
+        (folder / str(number)).touch()
+        while len(list(folder.iterdir())) < 4:  # never, unless four run at once
+            time.sleep(0.01)
+        return 1 / number
+
+    with Runner(overlap=4) as runner:
+        shared = runner.share(tmp_path)
+        found = dict(runner.results(((n, meet, (shared, n)) for n in range(5)), keep_going=True))
+    assert isinstance(found.pop(0), ZeroDivisionError)
+    assert found == {n: 1 / n for n in range(1, 5)}

@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 import wqscale as wq
 from tests.support.scenes import GRID, WATER, formula, item, lakes, modified, outline, raster
 from wqscale.core.grid import Grid
+from wqscale.imagery import reader
 from wqscale.imagery.reader import Reader
+from wqscale.imagery.tiled import TiledFile
 from wqscale.maps import index
 from wqscale.maps.statistics import Statistics
 from wqscale.maps.tables import series_tables
@@ -34,10 +36,12 @@ def run(items, output, text="B04", area=None, target="red", **settings):
 @pytest.fixture
 def opened(monkeypatch):
     """The files that the reader is asked for."""
-    hrefs, use = [], Reader.use
-    monkeypatch.setattr(
-        Reader, "use", lambda self, href, action: hrefs.append(href) or use(self, href, action)
-    )
+    hrefs = []
+    for name in ("use", "_use_quickly"):
+        use = getattr(Reader, name)
+        monkeypatch.setattr(
+            Reader, name, lambda self, href, action, use=use: hrefs.append(href) or use(self, href, action)
+        )
     return hrefs
 
 
@@ -158,12 +162,9 @@ def test_lakes_and_targets_are_independent(tmp_path):
 
 def test_neighbouring_lakes_share_their_reads(tmp_path, monkeypatch):
     scenes = wq.find_scenes(passes(tmp_path, 1), lakes(a=outline(10, 10, 30, 20), b=outline(10, 30, 30, 40)))
-    paths, open_file = [], rasterio.open
-    monkeypatch.setattr(
-        rasterio, "open", lambda path, *a, **k: paths.append(path) or open_file(path, *a, **k)
-    )
+    sources = []
+    monkeypatch.setattr(reader, "TiledFile", lambda href: sources.append(href) or TiledFile(href))
     assert wq.map_series(scenes, formula(scenes), tmp_path / "out").new == 2
-    sources = [path for path in paths if path]  # maps are drawn in nameless rasters
     assert len(sources) == len(set(sources)) > 0
 
 

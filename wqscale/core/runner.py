@@ -5,11 +5,12 @@ import queue
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Any, Self
+from itertools import islice
+from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 from wqscale.core.errors import WqscaleError
@@ -18,11 +19,27 @@ from wqscale.core.workers import Workers, current_workers, scheduler_lost
 
 TASKS_PER_THREAD = 4
 """Enough in flight to hide the scheduler's latency; few enough that its load is independent of the job."""
+MOST_WAITING_THREADS = 32
+"""In one process. More would only queue for the interpreter."""
 
 Call = tuple[Any, Callable[..., Any], tuple[Any, ...]]
 """A tag that comes back with the result, a function, and its arguments."""
 
+_Bare = tuple[Callable[..., Any], Sequence[Any]]
+
 _thread = threading.local()
+
+
+class _Shared(NamedTuple):
+    """Stands for an argument that the workers already hold."""
+
+    place: int
+
+
+class _Failed(NamedTuple):
+    """One call's exception, which the others of its task outlive."""
+
+    error: BaseException
 
 
 class Runner:
@@ -31,12 +48,12 @@ class Runner:
     Tasks never submit tasks: inside one, a runner simply makes its calls in turn.
     """
 
-    def __init__(self, most_tasks: int | None = None, *, waiting: bool = False) -> None:
-        """`waiting` says that the tasks spend much of their time on a server, so that more fit on a CPU."""
-        self._threads_per_cpu = 2 if waiting else 1
+    def __init__(self, most_tasks: int | None = None, *, overlap: int = 1) -> None:
+        """`overlap` calls share a CPU, as suits those that mostly wait for a server."""
+        self._overlap = overlap
         self._most_tasks = most_tasks or sys.maxsize
         self._waiting: deque[Call] = deque()
-        self._running: dict[Any, Any] = {}
+        self._running: dict[Any, list[Any]] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._cleanup = ExitStack()
         self._nested = _inside_task()
@@ -70,26 +87,26 @@ class Runner:
         remaining = iter(calls)
         while True:
             while not self._running or len(self._running) < self._window:
-                call = self._waiting.popleft() if self._waiting else next(remaining, None)
-                if call is None:
+                if not (task := self._next_task(remaining)):
                     break
-                self._start(*call)
+                self._start(task)
             if not self._running:
                 return
             try:
                 future = self._finished.get(timeout=1)
             except queue.Empty:
                 continue
-            tag = self._running.pop(future)
+            tags = self._running.pop(future)
             try:
-                result = future.result()
+                outcomes = future.result()
             except Exception as error:
                 if future.cancelled():
                     raise scheduler_lost() from None
-                result = _explained(error)
-                if not keep_going:
-                    raise result from result.__cause__
-            yield tag, result
+                outcomes = [_Failed(_explained(error))] * len(tags)
+            for tag, outcome in zip(tags, outcomes, strict=True):
+                if isinstance(outcome, _Failed) and not keep_going:
+                    raise outcome.error from outcome.error.__cause__
+                yield tag, outcome.error if isinstance(outcome, _Failed) else outcome
 
     @property
     def threads(self) -> int:
@@ -104,7 +121,7 @@ class Runner:
 
     @cached_property
     def _local_threads(self) -> int:
-        return 1 if self._nested else cpu_count() * self._threads_per_cpu
+        return 1 if self._nested else max(cpu_count(), min(cpu_count() * self._overlap, MOST_WAITING_THREADS))
 
     @cached_property
     def _workers(self) -> Workers | None:
@@ -117,32 +134,44 @@ class Runner:
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         return pool
 
-    def _start(self, tag: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def _next_task(self, remaining: Iterator[Call]) -> list[Call]:
+        """A worker's threads are not ours to choose, so there the calls that overlap travel as one task."""
+        first = self._waiting.popleft() if self._waiting else next(remaining, None)
+        if first is None:
+            return []
+        return [first, *islice(remaining, self._overlap - 1 if self._workers else 0)]
+
+    def _start(self, task: list[Call]) -> None:
         future: Any
+        calls: list[_Bare] = [call[1:] for call in task]
         if self._nested:
             future = Future()
             try:
-                future.set_result(function(*arguments))
+                future.set_result([function(*arguments) for function, arguments in calls])
             except Exception as error:
                 future.set_exception(error)
         elif self._workers:
-            future = _submit(self._workers, function, arguments)
+            future = _submit(self._workers, calls)
         else:
-            future = self._pool.submit(_call, function, arguments)
-        self._running[future] = tag
+            future = self._pool.submit(_call, calls)
+        self._running[future] = [tag for tag, _, _ in task]
         future.add_done_callback(self._finished.put)
 
 
-def _submit(workers: Workers, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _submit(workers: Workers, calls: list[_Bare]) -> Any:
     """As bytes, which Dask neither searches for tasks nor unpickles in the scheduler."""
     from distributed import Future
 
-    places = [place for place, argument in enumerate(arguments) if isinstance(argument, Future)]
-    own = [None if place in places else argument for place, argument in enumerate(arguments)]
+    shared = list(
+        {argument: None for _, given in calls for argument in given if isinstance(argument, Future)}
+    )
+    own = [
+        (function, [_Shared(shared.index(one)) if isinstance(one, Future) else one for one in arguments])
+        for function, arguments in calls
+    ]
     # A random key: hashing the arguments is slow, and nothing of them belongs in a task's name.
-    key = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid4().hex}"
-    shared = (arguments[place] for place in places)
-    return workers.client.submit(_call_pickled, _pickled((function, own, places)), *shared, key=key)
+    key = f"{getattr(calls[0][0], '__name__', 'task').strip('_')}-{uuid4().hex}"
+    return workers.client.submit(_call_pickled, _pickled(own), *shared, key=key)
 
 
 def _pickled(value: Any) -> bytes:
@@ -151,16 +180,22 @@ def _pickled(value: Any) -> bytes:
     return bytes(dumps(value))
 
 
-def _call_pickled(call: bytes, *shared: Any) -> Any:
-    function, arguments, places = pickle.loads(call)
-    for place, value in zip(places, shared, strict=True):
-        arguments[place] = value
-    return _call(function, arguments)
+def _call_pickled(calls: bytes, *shared: Any) -> list[Any]:
+    return _call(
+        [
+            (function, [shared[one.place] if isinstance(one, _Shared) else one for one in arguments])
+            for function, arguments in pickle.loads(calls)
+        ]
+    )
 
 
-def _call(function: Callable[..., Any], arguments: Iterable[Any]) -> Any:
+def _call(calls: list[_Bare]) -> list[Any]:
     with one_thread():
-        return function(*arguments)
+        if len(calls) == 1:
+            return [function(*arguments) for function, arguments in calls]
+        with ThreadPoolExecutor(len(calls), "wqscale", initializer=_mark_task_thread) as pool:
+            started = [pool.submit(function, *arguments) for function, arguments in calls]
+        return [_Failed(error) if (error := one.exception()) else one.result() for one in started]
 
 
 def _explained(error: Exception) -> Exception:

@@ -13,14 +13,20 @@ from wqscale.core.files import is_remote
 TOP_DOWN_NETCDF = "vrt://NETCDF:"
 """Starts the link to a variable with no y axis, which GDAL would otherwise turn upside down."""
 
+CONNECT_SECONDS, SILENT_SECONDS = 30, 60
+
 _REMOTE_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
-    "GDAL_HTTP_CONNECTTIMEOUT": "30",
-    "GDAL_HTTP_LOW_SPEED_TIME": "60",
+    "GDAL_HTTP_CONNECTTIMEOUT": str(CONNECT_SECONDS),
+    "GDAL_HTTP_LOW_SPEED_TIME": str(SILENT_SECONDS),
     "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     "GDAL_HTTP_MAX_RETRY": "2",
     "GDAL_HTTP_RETRY_DELAY": "0.5",
+}
+_GDAL_ACCESS_SETTINGS = {
+    "GDAL_HTTPS_PROXY",
+    *(f"GDAL_HTTP_{name}" for name in ("PROXY", "AUTH", "USERPWD", "HEADERS", "HEADER_FILE", "COOKIEFILE")),
 }
 
 
@@ -70,6 +76,15 @@ def store_of(href: str) -> Store:
 def allows_overlap(href: str) -> bool:
     """Whether reading it means waiting on a server that will take several requests at once."""
     return is_remote(href) and not store_of(href).connections
+
+
+def direct_link(href: str) -> str | None:
+    """The signed web link of a file that may be fetched without GDAL; None if it may not."""
+    # A proxy or a login that was given to GDAL must not be bypassed.
+    if not href.startswith(("http://", "https://")) or any(map(os.getenv, _GDAL_ACCESS_SETTINGS)):
+        return None
+    store = store_of(href)
+    return store.sign(href, False) if store.sign else href
 
 
 def for_gdal(href: str, *, retry: bool = False) -> tuple[str, dict[str, str]]:

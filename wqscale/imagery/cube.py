@@ -18,9 +18,10 @@ from wqscale.core.sensors import SENSORS
 from wqscale.features.featureset import ANGLES
 from wqscale.features.preparation import Layer
 from wqscale.imagery.area import WaterBody, merged
+from wqscale.imagery.lookups import Index
 from wqscale.imagery.masks import Flags, outline_flags
 from wqscale.imagery.observe import BLOCK, Rules, StoredTile, join
-from wqscale.imagery.pixels import Index, Pixels
+from wqscale.imagery.pixels import Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Scenes, Tile
 
@@ -112,7 +113,7 @@ class _LayerReader:
         grid = layer.grid.window(window.row_off, window.col_off, window.height, window.width)
         everywhere = np.arange(grid.height * grid.width)
         with Reader() as reader:
-            tile = StoredTile(reader, layer.tile, Pixels.everywhere(grid), layer.rules)
+            tile = StoredTile(reader, layer.tile, Region(grid), layer.rules)
             values = (
                 tile.flags(everywhere) if layer.name == FLAGS else tile.bands([layer.name], everywhere)[0]
             )

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from wqscale.core.flags import Flag, flag_where, has_flag
 from wqscale.core.grid import Grid
 from wqscale.imagery.area import WaterBody
+from wqscale.imagery.lookups import Mask
 
 Flags = NDArray[np.uint16]
-Mask = NDArray[np.bool_]
 
 SHORE_METRES = 30
 OTHER_SURFACE = {"water": Flag.LAND, "vegetation": Flag.NOT_VEGETATION}

@@ -10,8 +10,9 @@ from wqscale.core.grid import Grid
 from wqscale.core.sensors import Sensor
 from wqscale.features.preparation import Layer, shows_glint, swir_bands
 from wqscale.imagery import masks, spectral
+from wqscale.imagery.lookups import Index
 from wqscale.imagery.masks import Flags
-from wqscale.imagery.pixels import Index, Pixels
+from wqscale.imagery.pixels import Pixels, Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset, Scenes, Tile
 
@@ -151,7 +152,7 @@ class StoredTile:
         assert window and asset.scheme
         classes, _ = self.reader.read_window(asset, window, None if asset.scheme == "udm2" else asset.layer)
         dense = masks.add_margins(masks.SCHEMES[asset.scheme](classes, self.rules.surface), window, margin)
-        samples = dense[lookup.window.slices_in(window)].ravel().take(lookup.positions)
+        samples = lookup.pick(dense[lookup.window.slices_in(window)])
         if lookup.beyond is not None:
             samples[lookup.beyond] = Flag.NO_DATA
         return np.bitwise_or.reduce(samples) if len(samples) > 1 else samples[0]
@@ -161,14 +162,11 @@ class StoredTile:
             return np.zeros(len(pixels), np.uint16)
         grid, margin = pixels.grid, self.rules.cloud_margin
         reach = spectral.context(grid) + masks.surroundings(grid, margin)
-        top, left = pixels.rows.min() - reach, pixels.cols.min() - reach
-        window = grid.window(
-            top, left, pixels.rows.max() + reach + 1 - top, pixels.cols.max() + reach + 1 - left
-        )
-        layers = self._test_layers(Pixels.everywhere(window))
+        window = pixels.extent().padded(reach)
+        layers = self._test_layers(Region(window))
         dense = {part: values.reshape(window.shape) for part, values in layers.items()}
         flags = masks.add_margins(spectral.classify(dense, window, self.rules.surface), window, margin)
-        return flags[pixels.rows - top, pixels.cols - left]
+        return pixels.pick(flags, window)
 
     def _test_layers(self, pixels: Pixels) -> dict[str, Layer]:
         assets = [self.tile.bands[band] for band in self.tested.values()]

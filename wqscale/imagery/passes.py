@@ -30,8 +30,12 @@ def _without_copies(tiles: list[Tile]) -> tuple[Tile, ...]:
 
 def _merit(tile: Tile) -> tuple[str, str, bool, float]:
     # Of two copies of one product, that which keeps ESA's offset also keeps negative reflectance.
-    offset = next(iter(tile.bands.values())).offset
-    return tile.baseline.zfill(5), tile.generated[:19], tile.offset_basis != UNCHECKED, -offset
+    return (
+        tile.baseline.zfill(5),
+        tile.generated[:19],
+        tile.offset_basis != UNCHECKED,
+        -tile.first_band.offset,
+    )
 
 
 def _is_superseded(tile: Tile, better: list[Tile]) -> bool:

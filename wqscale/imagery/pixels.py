@@ -6,120 +6,151 @@ depends on which other pixels are read with it.
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wqscale.core.grid import Grid, to_lonlat, transformer
+from wqscale.imagery import lookups
+from wqscale.imagery.lookups import Index, Lookup, Mask
 
-Index = NDArray[np.intp]
 NODE_SPACING = 32
 """Pixels between the points that are reprojected exactly. Between them the error is under a millimetre."""
+SPARSE = 1 / 16
+"""Below this share of a grid, its pixels are handled more quickly as a list than as a mask."""
 
-
-class Lookup(NamedTuple):
-    window: Grid
-    """The part of the source that is needed."""
-    positions: Index
-    """`(sample, pixel)` positions in the flattened window. A pixel coarser than the source has several."""
-    beyond: NDArray[np.bool_] | None
-    """Where samples fall off the source; None if nowhere."""
+Coordinates = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 class Pixels:
+    """Any pixels in any order, the same one twice if need be."""
+
     def __init__(self, grid: Grid, rows: Index, cols: Index) -> None:
         self.grid, self.rows, self.cols = grid, rows, cols
-        self._lookups: dict[Grid, Lookup | None] = {}
-
-    @classmethod
-    def everywhere(cls, grid: Grid) -> Self:
-        return cls(
-            grid, np.arange(grid.height).repeat(grid.width), np.tile(np.arange(grid.width), grid.height)
-        )
-
-    @classmethod
-    def where(cls, grid: Grid, mask: NDArray[np.bool_]) -> Self:
-        # Several times faster than np.nonzero.
-        rows = np.arange(grid.height).repeat(np.count_nonzero(mask, axis=1))
-        return cls(grid, rows, np.flatnonzero(mask) - rows * grid.width)
+        self._known: dict[Any, Any] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, chosen: Index) -> "Pixels":
-        if len(chosen) == len(self) and (chosen[1:] > chosen[:-1]).all():
-            return self
         return Pixels(self.grid, self.rows.take(chosen), self.cols.take(chosen))
 
-    def lonlat(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def lonlat(self) -> Coordinates:
         return to_lonlat(self.grid.crs, *self.grid.centres(self.rows, self.cols))
+
+    def extent(self) -> Grid:
+        """The smallest window of the grid that holds them all."""
+        return _spanning(self.grid, self.rows, self.cols)
+
+    def pick(self, values: NDArray[Any], window: Grid) -> NDArray[Any]:
+        """Their values, from those of a window of the grid that holds them all."""
+        top, left = window.offset_in(self.grid)
+        return values[self.rows - top, self.cols - left]
 
     def within(self, source: Grid) -> Lookup | None:
         """Where the pixels lie in `source`; None if none does."""
-        if source not in self._lookups:
-            self._lookups[source] = self._locate(source) if len(self) else None
-        return self._lookups[source]
+        if source not in self._known:
+            self._known[source] = self._locate(source, self._shifts(source)) if len(self) else None
+        return self._known[source]
 
-    def _locate(self, source: Grid) -> Lookup | None:
-        per_side = math.ceil(self.grid.metres / source.metres - 0.05)
-        if per_side <= 1 and source.crs == self.grid.crs and (lookup := self._by_axis(source)):
-            return lookup
-        shifts = (np.arange(max(per_side, 1)) + 0.5) / max(per_side, 1) - 0.5
-        samples = [self._sample(source, down, across) for down in shifts for across in shifts]
-        rows, cols = (
-            np.stack(axis) if per_side > 1 else axis[0][None] for axis in zip(*samples, strict=True)
-        )
-        top, left = rows.min(), cols.min()
-        reach = source.window(top, left, rows.max() - top + 1, cols.max() - left + 1)
-        window = source.overlap(reach)
-        if window is None:
-            return None
-        top, left = window.offset_in(source)
-        rows -= top
-        cols -= left
-        beyond = None
-        if window.shape != reach.shape:
-            beyond = (rows < 0) | (rows >= window.height) | (cols < 0) | (cols >= window.width)
-            rows[beyond] = cols[beyond] = 0
-        rows *= window.width
-        rows += cols
-        return Lookup(window, rows, beyond)
+    def _shifts(self, source: Grid) -> NDArray[np.float64]:
+        """From a pixel's centre to its samples, along one axis: one for each source pixel that it covers."""
+        per_side = max(math.ceil(self.grid.metres / source.metres - 0.05), 1)
+        return (np.arange(per_side) + 0.5) / per_side - 0.5
 
-    def _by_axis(self, source: Grid) -> Lookup | None:
-        """The usual case, in a third of the passes over the pixels: None if any lies off the source."""
-        rows, cols = source.pixels(
-            *self.grid.centres(np.arange(self.grid.height), np.arange(self.grid.width))
-        )
-        (top, bottom), (left, right) = rows[self._extent[0]], cols[self._extent[1]]
-        if top < 0 or left < 0 or bottom >= source.height or right >= source.width:
-            return None
-        window = source.window(top, left, bottom - top + 1, right - left + 1)
-        positions = ((rows - top) * window.width - left).take(self.rows)
-        positions += cols.take(self.cols)
-        return Lookup(window, positions[np.newaxis], None)
+    def _locate(self, source: Grid, shifts: NDArray[np.float64]) -> Lookup | None:
+        samples = [source.pixels(*self._in(source.crs, down, across)) for down in shifts for across in shifts]
+        return lookups.listed(source, [rows for rows, _ in samples], [cols for _, cols in samples])
 
-    @cached_property
-    def _extent(self) -> list[list[int]]:
-        return [[axis.min(), axis.max()] for axis in (self.rows, self.cols)]
+    def _in(self, crs: str, down: float, across: float) -> Coordinates:
+        if crs == self.grid.crs:
+            return self.grid.centres(self.rows + down, self.cols + across)
+        if down or across:
+            return self._reprojected(crs, down, across)
+        if crs not in self._known:  # the bands of each resolution ask for the same centres
+            self._known[crs] = self._reprojected(crs, 0, 0)
+        return self._known[crs]
 
-    def _sample(self, source: Grid, down: float, across: float) -> tuple[Index, Index]:
+    def _reprojected(self, crs: str, down: float, across: float) -> Coordinates:
         grid = self.grid
         x, y = grid.centres(np.arange(grid.height) + down, np.arange(grid.width) + across)
-        if grid.crs == source.crs:
-            rows, cols = source.pixels(x, y)
-            return rows.take(self.rows), cols.take(self.cols)
-        return source.pixels(*self._reprojected(x, y, source.crs))
+        node_x, left, right_share = _nodes(x, NODE_SPACING * grid.dx)
+        node_y, top, lower_share = _nodes(y, NODE_SPACING * grid.dy)
 
-    def _reprojected(self, x: NDArray[np.float64], y: NDArray[np.float64], crs: str) -> list[Any]:
-        node_x, left, across = _nodes(x, NODE_SPACING * self.grid.dx)
-        node_y, top, down = _nodes(y, NODE_SPACING * self.grid.dy)
-        moved = []
-        for nodes in transformer(self.grid.crs, crs).transform(*np.meshgrid(node_x, node_y)):
-            along = nodes[:, left] * (1 - across) + nodes[:, left + 1] * across
-            row, share = top[self.rows], down[self.rows]
-            moved.append(along[row, self.cols] * (1 - share) + along[row + 1, self.cols] * share)
-        return moved
+        def between(nodes: NDArray[np.float64]) -> NDArray[np.float64]:
+            along = nodes[:, left] * (1 - right_share) + nodes[:, left + 1] * right_share
+            return self._blend_rows(along, top, lower_share)
+
+        moved_x, moved_y = transformer(grid.crs, crs).transform(*np.meshgrid(node_x, node_y))
+        return between(moved_x), between(moved_y)
+
+    def _blend_rows(self, along: NDArray[np.float64], top: Index, share: NDArray[np.float64]) -> Any:
+        """For a pixel in row r, `share[r]` of the way from row `top[r]` of `along` to the next."""
+        row, share = top[self.rows], share[self.rows]
+        return along[row, self.cols] * (1 - share) + along[row + 1, self.cols] * share
+
+
+class Region(Pixels):
+    """The pixels of a mask, row by row. Whole rows are copied at a time, and no list of them is made."""
+
+    def __init__(self, grid: Grid, mask: Mask | None = None) -> None:
+        """Without a mask, every pixel of the grid."""
+        self.grid, self.mask = grid, np.ones(grid.shape, bool) if mask is None else mask
+        self._count = int(np.count_nonzero(self.mask))
+        self._known = {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def rows(self) -> Index:  # type: ignore[override]
+        return self._positions // self.grid.width
+
+    @cached_property
+    def cols(self) -> Index:  # type: ignore[override]
+        return self._positions - self.rows * self.grid.width
+
+    @cached_property
+    def _positions(self) -> Index:
+        return np.flatnonzero(self.mask)
+
+    def take(self, chosen: Index) -> Pixels:
+        if len(chosen) < SPARSE * self.mask.size or not (chosen[1:] > chosen[:-1]).all():
+            return Pixels(self.grid, *np.divmod(self._positions.take(chosen), self.grid.width))
+        if len(chosen) == len(self):
+            return self
+        kept, mask = np.zeros(len(self), bool), np.zeros_like(self.mask)
+        kept[chosen] = True
+        mask[self.mask] = kept
+        return Region(self.grid, mask)
+
+    def extent(self) -> Grid:
+        return _spanning(self.grid, np.flatnonzero(self.mask.any(1)), np.flatnonzero(self.mask.any(0)))
+
+    def pick(self, values: NDArray[Any], window: Grid) -> NDArray[Any]:
+        extent = self.extent()
+        return values[extent.slices_in(window)][self.mask[extent.slices_in(self.grid)]]
+
+    def _locate(self, source: Grid, shifts: NDArray[np.float64]) -> Lookup | None:
+        if source.crs != self.grid.crs:
+            return super()._locate(source, shifts)
+        part = self.extent().slices_in(self.grid)
+        rows, cols = (np.arange(axis.start, axis.stop) for axis in part)
+        samples = [source.pixels(*self.grid.centres(rows + shift, cols + shift)) for shift in shifts]
+        return lookups.by_axis(source, [r for r, _ in samples], [c for _, c in samples], self.mask[part])
+
+    def _blend_rows(self, along: NDArray[np.float64], top: Index, share: NDArray[np.float64]) -> Any:
+        share = share[:, np.newaxis]
+        upper, lower = along[top], along[top + 1]
+        upper *= 1 - share
+        lower *= share
+        upper += lower
+        return upper[self.mask]
+
+
+def _spanning(grid: Grid, rows: Index, cols: Index) -> Grid:
+    return grid.window(rows.min(), cols.min(), int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
 
 
 def _nodes(axis: NDArray[np.float64], spacing: float) -> tuple[Any, Index, NDArray[np.float64]]:

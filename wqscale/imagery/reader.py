@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from functools import lru_cache
 from typing import Any, Self, TypeVar
 
@@ -21,8 +21,10 @@ from wqscale.core.files import is_remote
 from wqscale.core.grid import Grid
 from wqscale.features.preparation import Layer
 from wqscale.imagery.access import allows_overlap, for_gdal, redacted
-from wqscale.imagery.pixels import Lookup, Pixels
+from wqscale.imagery.lookups import Lookup
+from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.scenes import Asset
+from wqscale.imagery.tiled import DamagedBlock, TiledFile
 
 T = TypeVar("T")
 
@@ -37,32 +39,33 @@ _REMOTE_ATTEMPTS = Retrying(
 _ONE_ATTEMPT = Retrying(stop=stop_after_attempt(1), reraise=True)
 
 # The threads last, because GDAL keeps its connections for each thread.
-_REQUESTS = ThreadPoolExecutor(32, "wqscale-request")
+_REQUESTS = ThreadPoolExecutor(64, "wqscale-request")
 
 # A missing grid is reported as an error that names the file.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 class Reader:
-    """Keeps files open for the length of a task, so that GDAL decodes each of their blocks once."""
+    """Keeps files open for the length of a task, so that each of their blocks is decoded once."""
 
     def __init__(self) -> None:
         self._datasets: dict[str, Any] = {}
+        self._tiled: dict[str, TiledFile | None] = {}
+        self._closing = ExitStack()
         self._shapes: dict[str, tuple[int, int]] = {}
         self._unreadable: dict[str, str] = {}
         self._opening: list[Future[Asset]] = []
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __enter__(self) -> Self:
-        self._environment = rasterio.Env()  # setting one up for each read costs more than a small read
-        self._environment.__enter__()
+        self._closing.enter_context(rasterio.Env())  # one for each read would cost more than a small read
         return self
 
     def __exit__(self, *_: object) -> None:
         wait(self._opening)
         for href in list(self._datasets):
             self._close(href)
-        self._environment.__exit__()
+        self._closing.close()
 
     def open_ahead(self, assets: Iterable[Asset]) -> None:
         """Start fetching headers. One that fails is reported only if its file is then needed."""
@@ -84,10 +87,10 @@ class Reader:
         if lookup is None:
             return np.full(len(pixels), np.nan, np.float32)
         window, file_nodata = self.read_window(asset, lookup.window, asset.layer)
-        if window.size < lookup.positions.size:  # a coarse band has fewer values than its pixels do
-            values = as_reflectance(window, asset, file_nodata).take(lookup.positions)
+        if window.size < len(pixels):  # a coarse band has fewer values than its pixels do
+            values = lookup.pick(as_reflectance(window, asset, file_nodata))
         else:
-            values = as_reflectance(window.take(lookup.positions), asset, file_nodata)
+            values = as_reflectance(lookup.pick(window), asset, file_nodata)
         if lookup.beyond is not None:
             values[lookup.beyond] = np.nan
         if len(values) == 1:
@@ -106,7 +109,7 @@ class Reader:
     def as_stored(self, asset: Asset) -> Asset:
         """A STAC item may state one grid for all of its bands, though some of them are coarser."""
         if asset.href not in self._shapes:
-            self._shapes[asset.href] = self.use(asset.href, lambda dataset: dataset.shape)
+            self._shapes[asset.href] = self._use_quickly(asset.href, lambda dataset: dataset.shape)
         grid, (height, width) = asset.grid, self._shapes[asset.href]
         if (height, width) != grid.shape:
             dx, dy = grid.dx * grid.width / width, grid.dy * grid.height / height
@@ -121,7 +124,21 @@ class Reader:
             _check_grid(dataset, asset)
             return dataset.read(layers, window=Window(col, row, window.width, window.height)), dataset.nodata
 
-        return self.use(asset.href, read)
+        return self._use_quickly(asset.href, read)
+
+    def _use_quickly(self, href: str, action: Callable[[Any], T]) -> T:
+        """Other kinds of file, and other failures, are left to GDAL, which retries and names the cause."""
+        with self._locks[href]:
+            try:
+                if href not in self._tiled:
+                    self._tiled[href] = self._closing.enter_context(closing(TiledFile(href)))
+                if file := self._tiled[href]:
+                    return action(file)
+            except DamagedBlock:
+                raise
+            except Exception:
+                self._tiled[href] = None
+        return self.use(href, action)
 
     def use(self, href: str, action: Callable[[Any], T]) -> T:
         """Run `action` on the open file. Any failure may be an expired link, so it is signed again."""

@@ -185,7 +185,7 @@ class Scenes(Sequence[Overpass]):
         limits = (store_of(tile.first_band.href).connections for tile in self.tiles)
         return min(filter(None, limits), default=None)
 
-    def runner(self, values: float) -> Runner:
+    def runner(self, values: float = 1e7) -> Runner:
         """For tasks that each read up to so many pixel values of these scenes."""
         waits = any(tile.allows_overlap for tile in self.tiles)
         overlap = min(int(VALUES_PER_CPU // max(values, 1)), MOST_OVERLAP) if waits else 1

@@ -114,7 +114,10 @@ def _run(tasks: list[list[Piece]], study: Study, scenes: Scenes) -> Iterable[tup
         return
     bands = {band for model in study.models.values() for band in model.features.bands}
     largest = max(sum(piece.source_pixels for piece in pieces) for pieces in tasks)
-    with scenes.runner(max(largest, BLOCK**2) * len(bands)) as runner, progress("Mapping", sum(map(len, tasks))) as advance:
+    with (
+        scenes.runner(max(largest, BLOCK**2) * len(bands)) as runner,
+        progress("Mapping", sum(map(len, tasks))) as advance,
+    ):
         shared = runner.share(study)
         calls = ((pieces, map_pieces, (shared, pieces)) for pieces in tasks)
         for pieces, results in runner.results(calls, keep_going=True):

@@ -21,7 +21,7 @@ from wqscale.features.preparation import Layer
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.masks import Mask, outline_flags
 from wqscale.imagery.observe import Observation, Rules, observe, source_blocks
-from wqscale.imagery.pixels import Pixels
+from wqscale.imagery.pixels import Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Overpass
 from wqscale.maps.cog import write_cog
@@ -32,7 +32,7 @@ from wqscale.models.model import Model
 PIXELS_PER_BATCH = 1 << 17
 """Bounds the memory that features take, and keeps them in the processor's cache."""
 RECORDS = "records"
-BLOCKS_AHEAD = 4
+BLOCKS_AHEAD = 2
 LIKELY_CLOUDED = 70
 """Under this percentage of cloud, a server's bands are opened before the classification has been read."""
 
@@ -64,6 +64,14 @@ class Piece:
     def window(self) -> Grid:
         return self.raster.window(self.grid)
 
+    @property
+    def source_pixels(self) -> float:
+        return (
+            self.raster.height
+            * self.raster.width
+            * (self.grid.metres / self.overpass.tiles[0].grid.metres) ** 2
+        )
+
 
 class Record(NamedTuple):
     """A finished piece of one target."""
@@ -85,7 +93,7 @@ class _Seen(NamedTuple):
     targets: list[str]
     block: Grid
     inside: Mask
-    pixels: Pixels
+    pixels: Region
     observation: Observation
 
 
@@ -132,7 +140,7 @@ def _read(study: Study, piece: Piece, block: Grid, reader: Reader) -> list[_Seen
     by_bands = defaultdict(list)
     for target in piece.folders:
         by_bands[study.models[target].features.bands].append(target)
-    pixels = Pixels.where(block, inside)
+    pixels = Region(block, inside)
     look = partial(observe, reader, piece.overpass.tiles, pixels, outline[inside])
     try:
         return [
@@ -161,7 +169,7 @@ def _map_piece(
     }
 
 
-def _predict(model: Model, seen: Observation, pixels: Pixels, overpass: Overpass) -> tuple[Layer, Any]:
+def _predict(model: Model, seen: Observation, pixels: Region, overpass: Overpass) -> tuple[Layer, Any]:
     """Values and flags for every one of `pixels`."""
     values, flags = np.full(len(pixels), np.nan, np.float32), seen.flags.copy()
     for start in range(0, len(seen.clear), PIXELS_PER_BATCH):

@@ -87,7 +87,10 @@ def _read(scenes: Scenes, pairings: Mapping[int, Pairing], settings: MatchSettin
     outcomes: dict[int, Outcome] = {}
     waiting = [position for position, pairing in pairings.items() if pairing.candidates]
     tried = 0
-    with scenes.runner(2 * BLOCK**2 * len(scenes.bands)) as runner, progress("Matching", len(waiting)) as advance:
+    with (
+        scenes.runner(2 * BLOCK**2 * len(scenes.bands)) as runner,
+        progress("Matching", len(waiting)) as advance,
+    ):
         while waiting:
             ranks = range(tried, 2 * tried + 1)
             spectra = _read_round(runner, scenes, {p: pairings[p] for p in waiting}, ranks, settings)

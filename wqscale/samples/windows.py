@@ -11,9 +11,10 @@ from wqscale.core.errors import ReadError
 from wqscale.core.flags import ADVISORY, Flag, has_flag, is_clear, main_reason
 from wqscale.core.grid import Grid
 from wqscale.imagery.area import WaterBody
+from wqscale.imagery.lookups import Index
 from wqscale.imagery.masks import outline_flags
 from wqscale.imagery.observe import Rules, observe
-from wqscale.imagery.pixels import Index, Pixels
+from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Overpass
 
