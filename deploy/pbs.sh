@@ -1,7 +1,7 @@
 #!/bin/bash
 # A pipeline on one PBS node:  qsub -v PIPELINE=pipeline.yaml deploy/pbs.sh
 # Submit it with wqscale's environment active. If it reaches its walltime, submit it again:
-# finished work is kept. `wqscale submit` writes a script that does so by itself.
+# finished work is kept. `wqscale submit`, of the `hpc` extra, writes a script that does so by itself.
 #PBS -N wqscale
 #PBS -l select=1:ncpus=16:mem=32gb
 #PBS -l walltime=04:00:00

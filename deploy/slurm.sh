@@ -1,6 +1,7 @@
 #!/bin/bash
 # A pipeline on every task of one Slurm allocation:  sbatch deploy/slurm.sh pipeline.yaml
-# Submit it with wqscale's environment active. Options given to sbatch replace those below.
+# Submit it with wqscale's environment active; it needs no extra.
+# Options given to sbatch replace those below.
 #SBATCH --job-name=wqscale
 #SBATCH --ntasks=4
 #SBATCH --cpus-per-task=8

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support.scenes import WATER, lakes, outline, raster
@@ -7,6 +9,7 @@ from wqscale.pipeline.check import check
 from wqscale.pipeline.file import read_pipeline
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.run import run_pipeline
+from wqscale.pipeline.submit import Submission
 
 CLEAN = """\
 imagery:
@@ -67,6 +70,10 @@ def test_resavings_mean_the_same(study, saved):
         ("samples:\n  path: field.csv\n", "", "needs `samples`"),
         ("imagery:", "time: 2021/2020\nimagery:", "line 1: time: .*ends before it starts"),
         ("chl_a: {units: mg m-3}", "time: {formula: B04}", "rename that target"),
+        ("imagery:", "time: 2019\nimagery:", "from 2021-06-01 to 2021-06-01, and none is in `time`"),
+        ("imagery:", "area: [52.3, 15, 52.4, 15.1]\nimagery:", "none covers .*longitude before latitude"),
+        ("imagery:", "area: [10, 50, 10.1, 50.1]\nimagery:", "none covers .* is near lon 10.05, lat 50.05$"),
+        ("imagery:", "cluster: 4\nimagery:", "line 1: cluster: .*kind: local, workers: 4"),
         ("0.0001", "!!python/object/apply:os.getcwd []", "imagery.scale"),
     ],
 )
@@ -80,6 +87,43 @@ def test_check_lists_every_mistake(study):
     study.write_text(CLEAN.replace("chl_a: {units: mg m-3}", "one: {formula: B07}\n  two: {column: nitrate}"))
     with pytest.raises(InputError, match=r"(?s)targets\.one.*targets\.two"):
         checked(study)
+
+
+def test_the_samples_are_judged_even_when_the_imagery_is_wrong(study):
+    study.write_text(CLEAN.replace("scenes/", "nowhere/").replace("chl_a:", "nitrate:"))
+    with pytest.raises(InputError, match=r"no raster matches.*\n.*targets.nitrate: unknown column"):
+        checked(study)
+
+
+def test_check_refuses_samples_that_no_pass_is_near(study):
+    (study.parent / "field.csv").write_text("date,lon,lat,chl_a\n2021-06-05,15.004,52.348,12\n")
+    with pytest.raises(InputError, match=r"samples: no sample has a pass within 1d; the nearest is 4 days"):
+        checked(study)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("locl", "^--cluster: unknown kind of cluster 'locl'; did you mean 'local'"),
+        ("tcp:/host", "^--cluster: address: .*tcp://host:8786"),
+        ("{wrkers: 2}", "^--cluster: .*did you mean 'workers'"),
+        ("allocation", "^cluster: .*only inside a Slurm job"),
+    ],
+)
+def test_a_clusters_mistake_is_not_laid_on_the_file_or_a_stage(study, monkeypatch, option, message):
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    with pytest.raises(InputError, match=message):
+        run_pipeline(read_pipeline(study, cluster=option))
+
+
+def test_a_batch_job_without_its_extra_names_it(study, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
+    with pytest.raises(InputError, match=r'pip install ".\[hpc\]"'):
+        Submission(read_pipeline(study)).jobs()
+
+
+def test_the_pipeline_is_by_default_that_of_the_working_folder(study):
+    assert "Samples: 1 row," in wqscale("check", cwd=study.parent).stdout
 
 
 def test_a_file_that_expands_without_end_is_refused(study):

@@ -23,7 +23,7 @@ END_SECONDS = 5
 def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers:
     if not granted("SLURM_JOB_ID"):
         raise InputError(
-            "`cluster: allocation` runs only inside a Slurm job; use `wqscale submit`, or sbatch"
+            "`allocation` runs only inside a Slurm job; use `wqscale submit`, or sbatch"
         )
     if granted("SLURM_STEP_NUM_TASKS") > 1:
         raise InputError("start wqscale once, without srun: it starts a worker on each task by itself")
