@@ -19,8 +19,12 @@ from wqscale.imagery.scenes import Overpass, Scenes
 
 ANY_TIME = "any"
 DAY = timedelta(days=1)
+_ONE_DAY = np.timedelta64(1, "D")
 NEAR_OUTLINE_DEGREES = 0.0003
 """About 30 m: a sample taken from the bank still has lake pixels in its window."""
+
+Choice = tuple[list[Overpass], float]
+"""The `candidates` and `days_to_next` of a `Pairing`."""
 
 
 class MatchSettings(Settings):
@@ -107,11 +111,9 @@ def _owners(bodies: Sequence[WaterBody], lon: Any, lat: Any) -> Any:
 
 
 def _misplaced(bodies: Sequence[WaterBody], lon: Any, lat: Any) -> InputError:
+    swap = "longitude and latitude look swapped; exchange them, with `columns: {lon: ..., lat: ...}`"
     guesses = {
-        "longitude and latitude look swapped; exchange them, with `columns: {lon: ..., lat: ...}`": (
-            lat,
-            lon,
-        ),
+        swap: (lat, lon),
         "the longitudes seem to lack their sign; west is negative": (-lon, lat),
         "the latitudes seem to lack their sign; south is negative": (lon, -lat),
         "the coordinates seem to lack their signs; west and south are negative": (-lon, -lat),
@@ -141,25 +143,41 @@ class _Clock:
                 )
             self.tolerance = None
 
-    def choices(
-        self, members: Any, passes: list[Overpass], longitude: float
-    ) -> list[tuple[list[Overpass], float]]:
+    def choices(self, members: Any, passes: list[Overpass], longitude: float) -> list[Choice]:
+        """For each of these samples. Those of one day and time share their list."""
         days = np.array([overpass.local_day(longitude) for overpass in passes], "datetime64[D]")
         times = np.array(
             [p.time.replace(tzinfo=None) if p.tiles[0].timed else "NaT" for p in passes], "M8[us]"
         )
         cloud = np.array([overpass.tiles[0].cloud_cover or 0 for overpass in passes])
-        known: dict[tuple[str, str], tuple[list[Overpass], float]] = {}
-        keys = [(str(self.days[member]), str(self.times[member])) for member in members]
-        for member, key in zip(members, keys, strict=True):
+        listed = np.fromiter(passes, object, len(passes))
+        by_day = np.argsort(days, kind="stable")
+
+        def choose(member: int, nearby: Any) -> Choice:
+            days_apart = np.abs((days[nearby] - self.days[member]) / _ONE_DAY)
+            exactly_apart = np.abs((times[nearby] - self.times[member]) / _ONE_DAY)
+            apart = np.where(np.isnan(exactly_apart), days_apart, exactly_apart)
+            near = np.ones(len(nearby), bool)
+            if self.tolerance is not None:
+                near = (apart if self.by_clock else days_apart) <= self.tolerance / DAY
+            order = np.lexsort((nearby, cloud[nearby], np.fmax(apart, 0)))
+            beyond = float(np.fmin.reduce(days_apart[~near], initial=np.inf))
+            return listed[nearby[order[near[order]]]].tolist(), beyond
+
+        known: dict[tuple[Any, Any], Choice] = {}
+        keys = list(zip(self.days[members].tolist(), self.times[members].tolist(), strict=True))
+        for member, key, start, stop in zip(members, keys, *self._reach(members, days[by_day]), strict=True):
             if key not in known:
-                days_apart = np.abs((days - self.days[member]) / np.timedelta64(1, "D"))
-                exactly_apart = np.abs((times - self.times[member]) / np.timedelta64(1, "D"))
-                apart = np.where(np.isnan(exactly_apart), days_apart, exactly_apart)
-                near = np.ones(len(passes), bool)
-                if self.tolerance is not None:
-                    near = (apart if self.by_clock else days_apart) <= self.tolerance / DAY
-                order = np.lexsort((cloud, np.nan_to_num(apart)))
-                beyond = float(np.fmin.reduce(days_apart[~near], initial=np.inf))
-                known[key] = [passes[index] for index in order[near[order]]], beyond
+                known[key] = choose(member, by_day[start:stop])
         return [known[key] for key in keys]
+
+    def _reach(self, members: Any, sorted_days: Any) -> tuple[Any, Any]:
+        """For each sample, a slice of the passes with all that may be near, and one more on each side."""
+        if self.tolerance is None:
+            return np.zeros(len(members), int), np.full(len(members), len(sorted_days))
+        # A day for the window's fraction of one, and a day between local days and those of UTC.
+        margin = np.timedelta64(self.tolerance.days + 2, "D")
+        days = self.days[members], self.times[members].astype("datetime64[D]")
+        start = np.searchsorted(sorted_days, np.fmin(*days) - margin, "left")
+        stop = np.searchsorted(sorted_days, np.fmax(*days) + margin, "right")
+        return np.maximum(start - 1, 0), stop + 1
