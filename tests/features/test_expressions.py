@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import wqscale as wq
 from tests.support.scenes import GRID, item, lonlat
+from wqscale.features.compute import FEATURES_PER_TASK
+from wqscale.features.featureset import PIXELS_AT_ONCE
 
 TABLE = pd.DataFrame(
     np.random.default_rng(0).uniform(0.01, 0.2, (7, 3)).astype("float32"), columns=["B03", "B04", "B05"]
@@ -117,3 +119,17 @@ def test_a_stack_of_landsat_is_not_taken_for_sentinel_2(tmp_path):
     scene = item(tmp_path, properties={"platform": "landsat-9"})
     with pytest.raises(wq.InputError, match="landsat has no band near 705"):
         wq.compute_features(stackstac.stack([scene], ["B04", "B05"]) / 10_000, ["ndci"])
+
+
+def test_a_feature_does_not_depend_on_the_pixels_or_features_beside_it():
+    rng = np.random.default_rng(0)
+    bands = {name: rng.uniform(0, 0.05, (2, PIXELS_AT_ONCE - 9)) for name in ("B04", "B05", "B11")}
+    names = ["ndci", *(f"asinh(ndci * {n}) + B04" for n in range(FEATURES_PER_TASK)), "nd(B05, B04)"]
+    cube = xr.Dataset({name: (("y", "x"), layer) for name, layer in bands.items()}).chunk()
+    together = wq.compute_features(cube, names, glint="auto").compute()
+    some = pd.DataFrame({name: layer[1, ::7] for name, layer in bands.items()})
+    assert list(together) == names
+    for name in names[:2] + names[-2:]:
+        np.testing.assert_array_equal(
+            together[name][1, ::7], wq.compute_features(some, name, glint="auto")[name]
+        )

@@ -22,6 +22,8 @@ PixelFunction = Callable[[Mapping[str, Layer]], NDArray[np.float32]]
 
 # Sen2Cor's brightest value is 6.55; digital numbers are in the hundreds or thousands.
 LARGEST_REFLECTANCE = 7
+FEATURES_PER_TASK = 64
+"""Bounds a cube task's memory, and what is computed in vain when only some features are then used."""
 
 
 def compute_features(
@@ -43,11 +45,18 @@ def compute_features(
     instrument = get_sensor(sensor or stated(data, "sensor"))
     preparation = Preparation.for_bands(instrument, bands_in(data, instrument), glint, normalise)
     chosen = FeatureSet(names, instrument, preparation)
-    result = apply_to_pixels(chosen.compute, data, chosen, names)
-    if not isinstance(result, pd.DataFrame):
-        for name in names:
-            if named := NAMED.get(name.lower()):
-                result[name].attrs.update(long_name=named.description, units=named.units)
+    if isinstance(data, pd.DataFrame):
+        return apply_to_pixels(chosen.compute, data, chosen, names)
+    import xarray as xr
+
+    groups = [
+        chosen.subset(names[at : at + FEATURES_PER_TASK]) for at in range(0, len(names), FEATURES_PER_TASK)
+    ]
+    parts = [apply_to_pixels(group.compute, data, group, group.names) for group in groups]
+    result = xr.merge(parts, compat="override", join="exact")
+    for name in names:
+        if named := NAMED.get(name.lower()):
+            result[name].attrs.update(long_name=named.description, units=named.units)
     return result
 
 

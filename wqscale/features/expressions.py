@@ -2,7 +2,8 @@
 
 import ast
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -123,15 +124,35 @@ def inputs_of(tree: Tree) -> set[str]:
     return {tree} if isinstance(tree, str) else set()
 
 
-def evaluate(tree: Tree, layers: Mapping[str, Any], known: dict[Tree, Any]) -> Any:
-    """The tree's value in float32. `known` keeps the results of functions, which features often share."""
-    if isinstance(tree, str):
-        return layers[tree]
-    if isinstance(tree, float):
-        return np.float32(tree)
-    if tree in known:
-        return known[tree]
-    value = _OPERATIONS[tree[0]](*(evaluate(operand, layers, known) for operand in tree[1:]))
-    if tree[0] in FUNCTIONS:
-        known[tree] = value
-    return value
+class Program:
+    """Trees as one list of steps, in which whatever they share is worked out once."""
+
+    def __init__(self, trees: Iterable[Tree]) -> None:
+        self._slots: dict[Any, int] = {}
+        """The place of each layer, constant and step among the values. A step names its operands' places."""
+        self._outputs: dict[int, list[int]] = defaultdict(list)
+        for index, tree in enumerate(trees):
+            self._outputs[self._slot(tree)].append(index)
+        last_use = {slot: slot for slot in self._slots.values()}
+        for step, slot in self._slots.items():
+            last_use |= dict.fromkeys(step[1:] if isinstance(step, tuple) else (), slot)
+        self._spent: dict[int, list[int]] = defaultdict(list)
+        for slot, last in last_use.items():
+            self._spent[last].append(slot)
+
+    def run(self, layers: Mapping[str, Any], out: Any) -> None:
+        """Write each tree's value, in float32, to its row of `out`."""
+        values: dict[int, Any] = {}
+        for step, slot in self._slots.items():
+            if isinstance(step, tuple):
+                values[slot] = _OPERATIONS[step[0]](*[values[operand] for operand in step[1:]])
+            else:
+                values[slot] = layers[step] if isinstance(step, str) else np.float32(step)
+            for index in self._outputs.get(slot, ()):
+                out[index] = values[slot]
+            for spent in self._spent.get(slot, ()):
+                del values[spent]
+
+    def _slot(self, tree: Tree) -> int:
+        step = (tree[0], *map(self._slot, tree[1:])) if isinstance(tree, tuple) else tree
+        return self._slots.setdefault(step, len(self._slots))

@@ -1,5 +1,6 @@
 """The one function from reflectance to features, shared by tables, cubes and maps."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError, unknown
 from wqscale.core.sensors import ROLES, Sensor, get_sensor
-from wqscale.features.expressions import Tree, evaluate, inputs_of, parse
+from wqscale.features.expressions import Program, Tree, inputs_of, parse
 from wqscale.features.named import NAMED
 from wqscale.features.preparation import Preparation
 
@@ -18,6 +19,9 @@ COORDINATES = ("lon", "lat")
 ANGLES = ("sun_zenith", "view_zenith", "relative_azimuth")
 GEOMETRY = COORDINATES + ANGLES
 """The inputs that are not bands, all in degrees."""
+
+PIXELS_AT_ONCE = 1 << 15
+"""Few enough that the values between steps stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class FeatureSet:
         used = set().union(*map(inputs_of, self.trees), self.preparation.swir, self.preparation.normalise)
         return tuple(name for name in self.sensor.band_names + GEOMETRY if name in used)
 
-    @property
+    @cached_property
     def bands(self) -> tuple[str, ...]:
         return tuple(name for name in self.inputs if name not in GEOMETRY)
 
@@ -53,14 +57,20 @@ class FeatureSet:
         # Contiguous float32 throughout, or NumPy may take another code path and round differently.
         given = {name: np.ascontiguousarray(layers[name], np.float32) for name in self.inputs}
         shape = np.broadcast_shapes(*(layer.shape for layer in given.values()))
-        features = np.empty((len(self.names), *shape), np.float32)
-        known: dict[Tree, Any] = {}
+        flat = {name: np.broadcast_to(layer, shape).ravel() for name, layer in given.items()}
+        features = np.empty((len(self.names), math.prod(shape)), np.float32)
         with np.errstate(all="ignore"):
-            given |= self.preparation.apply({name: given[name] for name in self.bands})
-            for index, tree in enumerate(self.trees):
-                features[index] = evaluate(tree, given, known)
-        features[np.isinf(features)] = np.nan
-        return features
+            for start in range(0, features.shape[1], PIXELS_AT_ONCE):
+                part = slice(start, start + PIXELS_AT_ONCE)
+                pixels, out = {name: layer[part] for name, layer in flat.items()}, features[:, part]
+                pixels |= self.preparation.apply({name: pixels[name] for name in self.bands})
+                self._program.run(pixels, out)
+                out[np.isinf(out)] = np.nan
+        return features.reshape(len(self.names), *shape)
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.trees)
 
     def to_dict(self) -> dict[str, Any]:
         return {"names": self.names, "sensor": self.sensor.to_dict(), "preparation": asdict(self.preparation)}
