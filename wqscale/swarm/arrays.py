@@ -58,9 +58,8 @@ def _field(order: int) -> tuple[np.ndarray, np.ndarray]:
     digits = np.arange(order)[:, None] // places % prime
     times_x = np.vstack([np.eye(len(places), dtype=int)[1:], overflow])
     shifted = np.array([digits @ np.linalg.matrix_power(times_x, power) for power in range(len(places))])
-    return (digits[:, None] + digits) % prime @ places, np.einsum(
-        "ap,pbd->abd", digits, shifted
-    ) % prime @ places
+    sums, products = digits[:, None] + digits, np.einsum("ap,pbd->abd", digits, shifted)
+    return sums % prime @ places, products % prime @ places
 
 
 def _paley(prime: int) -> np.ndarray:

@@ -68,11 +68,8 @@ class Record:
             self._changed = True
 
     def save(self, *, now: bool = False) -> None:
-        if (
-            self._path
-            and self._changed
-            and (now or time.monotonic() - self._written >= SECONDS_BETWEEN_WRITES)
-        ):
+        due = now or time.monotonic() - self._written >= SECONDS_BETWEEN_WRITES
+        if self._path and self._changed and due:
             files.write_json(self._path, {"seconds": self.seconds, "evaluations": self._evaluations})
             self._written, self._changed = time.monotonic(), False
 

@@ -41,11 +41,17 @@ def orthogonal(plan: Plan) -> Steps:
     ):
         runs = np.bincount(column)
         means = np.bincount(column, losses) / runs
-        best.append(coordinates[means.argmin()])
+        winner = int(means.argmin())
+        best.append(coordinates[winner])
         rows += [
-            {"factor": name, "level": level, "loss": means[i].item(), "runs": runs[i].item(), "best": chosen}
+            {
+                "factor": name,
+                "level": level,
+                "loss": float(means[i]),
+                "runs": int(runs[i]),
+                "best": i == winner,
+            }
             for i, level in enumerate(dimension.values(coordinates))
-            for chosen in [i == int(means.argmin())]
         ]
     (loss,) = yield np.array([best])
     return Analysis(

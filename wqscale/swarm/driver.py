@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from wqscale.core.errors import InputError
 from wqscale.core.progress import log, progress
+from wqscale.core.resources import one_thread
 from wqscale.core.runner import Runner
 from wqscale.swarm.checkpoint import Record
 from wqscale.swarm.search import Search
@@ -76,7 +75,7 @@ def solve(problems: Sequence[Problem], *, must_succeed: bool = True) -> list[Res
     if not problems:
         return []
     # The swarm's own small matrices are fastest on one thread, and then round alike on any number of cores.
-    with threadpool_limits(1), Runner() as runner:
+    with one_thread(), Runner() as runner:
         runs = [_Run(problem) for problem in problems]
         shared: dict[int, Any] = {}
 
@@ -150,10 +149,8 @@ class _Run:
     def new_steps(self) -> int:
         """Progress since the last call: in seconds if they limit the search, else in evaluations."""
         done = self.record.seconds if self.problem.settings.seconds else len(self.evaluations)
-        before, self._steps_shown = (
-            self._steps_shown,
-            min(int(done), self.steps) if self.candidates else self.steps,
-        )
+        before = self._steps_shown
+        self._steps_shown = min(int(done), self.steps) if self.candidates else self.steps
         return self._steps_shown - before
 
     def result(self) -> Result:

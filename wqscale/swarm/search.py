@@ -10,7 +10,7 @@ from wqscale.core.errors import InputError
 from wqscale.swarm import designs, published
 from wqscale.swarm.plan import Plan, Steps
 from wqscale.swarm.settings import SearchSettings
-from wqscale.swarm.space import Space
+from wqscale.swarm.space import Space, keys_of
 from wqscale.swarm.sparrow import sparrow
 
 METHODS: dict[str, Callable[[Plan], Steps]] = {
@@ -68,7 +68,7 @@ class Search:
             room = self._limit - len(self._known)
             if self._asked or self._generation is None or room <= 0:
                 break
-            keys = [place.tobytes() for place in self._space.snap(self._generation)]
+            keys = keys_of(self._space.snap(self._generation))
             new = {key: row for row, key in enumerate(keys) if key not in self._known}
             rows = list(new.values())[: int(min(room, len(new)))]
             self._asked = dict(zip(new, self._space.candidates(self._generation[rows]), strict=False))

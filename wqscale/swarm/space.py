@@ -175,6 +175,12 @@ class Space:
         return snapped + 0.0  # no negative zero
 
 
+def keys_of(snapped: np.ndarray) -> list[bytes]:
+    """A hashable key for each row of snapped positions."""
+    whole, size = snapped.tobytes(), snapped.shape[1] * snapped.itemsize
+    return [whole[row * size : (row + 1) * size] for row in range(len(snapped))]
+
+
 def _dimension(name: str, given: Any) -> Dimension:
     try:
         if isinstance(given, Mapping):

@@ -10,6 +10,7 @@ import numpy as np
 
 from wqscale.swarm.plan import Plan, Steps
 from wqscale.swarm.published import levy_steps
+from wqscale.swarm.space import keys_of
 from wqscale.swarm.surrogate import MEMORY, Surrogate
 
 PRODUCERS, SCOUTS = 0.4, 0.25
@@ -68,7 +69,7 @@ class Flock:
         gained = losses.min() < best and not math.isclose(losses.min(), best, rel_tol=1e-9)
         self.idle = 0 if gained else self.idle + 1
         positions = self.space.snap(positions)
-        self._visited.update(position.tobytes() for position in positions)
+        self._visited.update(keys_of(positions))
         positions, losses = np.vstack([self.positions, positions]), np.append(self.losses, losses)
         order = np.argsort(losses, kind="stable")[: max(REMEMBERED, 2 * self.birds)]
         self.positions, self.losses = positions[order], losses[order]
@@ -84,20 +85,25 @@ class Flock:
         roles = self._produce(counts[0]), self._scrounge(counts[1]), self._scout(counts[2])
         moves = self.space.snap(np.vstack(roles))
         # A move to a visited place teaches nothing, which matters once a discrete neighbourhood is used up.
-        stale = np.array([move.tobytes() in self._visited for move in moves])
-        moves[stale] = self.space.snap(self.plan.uniform(stale.sum()))
-        stale[stale] = [move.tobytes() in self._visited for move in moves[stale]]
+        stale = self._was_visited(moves)
+        moves[stale] = redrawn = self.space.snap(self.plan.uniform(stale.sum()))
+        stale[stale] = self._was_visited(redrawn)
 
-        groups = []
-        for birds, rows in zip(
-            self.roles, np.split(np.arange(len(moves)), np.cumsum(counts[:2])), strict=True
-        ):
+        def fresh(rows: np.ndarray) -> np.ndarray:
+            return rows if stale[rows].all() else rows[~stale[rows]]
+
+        groups: list[np.ndarray] = []
+        by_role = np.split(np.arange(len(moves)), np.cumsum(counts[:2]))
+        for birds, rows in zip(self.roles, by_role, strict=True):
             # A large flock shares its moves out, and a small one lets every bird see all of its role's.
-            parts = (
-                np.array_split(self.rng.permutation(rows), birds) if self.birds > MEMORY else [rows] * birds
-            )
-            groups += [part if stale[part].all() else part[~stale[part]] for part in parts]
+            if self.birds > MEMORY:
+                groups += map(fresh, np.array_split(self.rng.permutation(rows), birds))
+            else:
+                groups += [fresh(rows)] * birds
         return moves[self._surrogate.choose(self._columns(moves), groups)]
+
+    def _was_visited(self, positions: np.ndarray) -> np.ndarray:
+        return np.array([key in self._visited for key in keys_of(positions)], bool)
 
     @property
     def _elite(self) -> np.ndarray:
@@ -124,9 +130,8 @@ class Flock:
         """Join a producer in all dimensions or in half, offset by the difference between two other birds."""
         rng, elite = self.rng, self._elite
         own, one, other = elite[rng.integers(len(elite), size=(3, count))]
-        joined = elite[rng.integers(self.roles[0], size=count)] + rng.uniform(0.3, 1, (count, 1)) * (
-            one - other
-        )
+        producers = elite[rng.integers(self.roles[0], size=count)]
+        joined = producers + rng.uniform(0.3, 1, (count, 1)) * (one - other)
         return np.where(self._some_dimensions(rng.choice([0.5, 1], count)), joined, own)
 
     def _scout(self, count: int) -> np.ndarray:

@@ -19,6 +19,7 @@ class Surrogate:
     def __init__(self, columns: int) -> None:
         self._prior = np.r_[np.full(columns, math.log(LENGTH * math.sqrt(columns))), LOG_NOISE]
         self._spread = np.r_[np.full(columns, LENGTH_SPREAD), NOISE_SPREAD]
+        self._bounds = self._prior - 2.5 * self._spread - 1, self._prior + 2.5 * self._spread + 1
         self._logs = self._prior.copy()
 
     def fit(self, points: np.ndarray, losses: np.ndarray, resolution: np.ndarray) -> None:
@@ -31,9 +32,7 @@ class Surrogate:
             direction = np.sign(self._posterior_slope())
             steps *= np.where(direction * previous < 0, 0.5, 1.2)
             moved, previous = self._logs + steps * direction, direction
-            self._logs = moved.clip(
-                self._prior - 2.5 * self._spread - 1, self._prior + 2.5 * self._spread + 1
-            )
+            self._logs = moved.clip(*self._bounds)
             self._solve(points, extent)
 
     def downhill(self, point: np.ndarray) -> np.ndarray:
@@ -61,7 +60,7 @@ class Surrogate:
             z = (best - means[group]) / deviation
             row = group[(deviation * (z * ndtr(z) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))).argmax()]
             chosen.append(row)
-            if len(chosen) < MEMORY:
+            if len(chosen) < min(MEMORY, len(groups)):
                 shared = _matern(_distances(scaled, scaled[[row]]))[:, 0] - explained @ explained[row]
                 shared /= math.sqrt(max(doubt[row], 0) + self._noise)
                 explained, doubt = np.column_stack([explained, shared]), doubt - shared**2
