@@ -3,17 +3,19 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
+import rasterio.shutil
 import shapely
 from numpy.typing import NDArray
 from shapely.geometry import mapping
 
 from wqscale.core.files import as_path, write_json
 from wqscale.core.grid import Grid
+from wqscale.core.resources import cpu_count
 from wqscale.core.sensors import get_sensor
 from wqscale.demo import optics
 from wqscale.demo.lake import Lake, waves
@@ -25,6 +27,7 @@ METRES = {"B01": 60, "B02": 10, "B03": 10, "B04": 10, "B05": 20, "B06": 20, "B07
 # fmt: on
 NEW_BASELINE_FROM = datetime(2022, 1, 25, tzinfo=UTC)
 SCUM_CHLOROPHYLL = 150
+MOST_SCENES_AT_ONCE = 4
 SENSOR_NOISE = 0.0004
 SHADOW, VEGETATION, WATER, CLOUD = 3, 4, 6, 9
 
@@ -47,7 +50,7 @@ class Scene(NamedTuple):
         cls, time: datetime, grid: Grid, lakes: Sequence[Lake], seed: int = 0, cloudy: bool = True
     ) -> "Scene":
         rng = np.random.default_rng([seed, time.toordinal()])
-        x, y = np.meshgrid(*grid.centres(np.arange(grid.height), np.arange(grid.width)))
+        x, y = pixel_centres(grid)
         water, contents = np.zeros(grid.shape, bool), np.zeros((3, *grid.shape))
         for lake in lakes:
             # A copy: the test builds an index inside its geometry, and two threads doing so crash.
@@ -56,7 +59,7 @@ class Scene(NamedTuple):
             contents[0, inside] = lake.chlorophyll(time, x[inside], y[inside])
             contents[1, inside] = lake.suspended(time, x[inside], y[inside])
             contents[2, inside] = lake.dissolved(time)
-        greenness = np.clip(0.6 + 0.2 * waves(np.random.default_rng(seed), x, y, 300), 0, 1)
+        greenness = _greenness(grid, seed)
         clearness = rng.choice([9, 1.2, 0.3, -9], p=[0.5, 0.25, 0.15, 0.1]) if cloudy else 9
         cloud = waves(rng, x, y, max(900, grid.width * grid.dx / 3)) > clearness
         shadow = np.roll(cloud, (-12, -8), (0, 1)) & ~cloud
@@ -84,6 +87,17 @@ class Scene(NamedTuple):
         return np.select(conditions, [CLOUD, SHADOW, WATER], VEGETATION).astype(np.uint8)
 
 
+def pixel_centres(grid: Grid) -> Sequence[NDArray[np.float64]]:
+    return np.meshgrid(*grid.centres(np.arange(grid.height), np.arange(grid.width)))
+
+
+@lru_cache(maxsize=1)
+def _greenness(grid: Grid, seed: int) -> NDArray[np.float64]:
+    """The land is the same in every scene."""
+    x, y = pixel_centres(grid)
+    return np.clip(0.6 + 0.2 * waves(np.random.default_rng(seed), x, y, 300), 0, 1)
+
+
 def write_archive(
     folder: Path,
     grid: Grid,
@@ -94,12 +108,12 @@ def write_archive(
 ) -> Path:
     """Write a scene for each time over a 10 m `grid` whose sides divide by 6. Returns the item collection."""
     names = list(bands)
-    with ThreadPoolExecutor(2) as pool:
-        items = list(
-            pool.map(
-                lambda time: _write_scene(folder, grid, Scene.at(time, grid, lakes, seed), time, names), times
-            )
-        )
+
+    def write(time: datetime) -> dict[str, Any]:
+        return _write_scene(folder, grid, Scene.at(time, grid, lakes, seed), time, names)
+
+    with ThreadPoolExecutor(min(cpu_count(), MOST_SCENES_AT_ONCE)) as pool:
+        items = list(pool.map(write, times))
     write_json(as_path(folder / "items.json"), {"type": "FeatureCollection", "features": items})
     return folder / "items.json"
 
@@ -109,9 +123,7 @@ def _write_scene(folder: Path, grid: Grid, scene: Scene, time: datetime, bands: 
     rng = np.random.default_rng(time.toordinal())
     assets = {"SCL": write_asset(folder, f"{name}/SCL.tif", scene.classes()[::2, ::2], grid)}
     for band in bands:
-        step = METRES[band] // 10
-        fine = scene.reflectance(get_sensor().band(band).centre)
-        seen = fine.reshape(grid.height // step, step, grid.width // step, step).mean((1, 3))
+        seen = coarsened(scene.reflectance(get_sensor().band(band).centre), METRES[band])
         numbers = np.round((seen + rng.normal(0, SENSOR_NOISE, seen.shape)) * 10_000 + added).clip(1)
         encoding = {"nodata": 0, "data_type": "uint16", "scale": 0.0001, "offset": -added / 10_000}
         assets[band] = write_asset(folder, f"{name}/{band}.tif", numbers.astype(np.uint16), grid)
@@ -123,6 +135,12 @@ def _write_scene(folder: Path, grid: Grid, scene: Scene, time: datetime, bands: 
     return stac_item(name, time, grid, assets, {"description": "Simulated data"} | properties)
 
 
+def coarsened(fine: NDArray[np.float64], metres: int) -> NDArray[np.float64]:
+    """A layer of 10 m pixels as a band of that resolution sees it."""
+    step = metres // 10
+    return fine.reshape(len(fine) // step, step, -1, step).mean((1, 3))
+
+
 def write_asset(folder: Path, href: str, values: NDArray[Any], extent: Grid) -> dict[str, Any]:
     """Write one layer over `extent`, at whatever resolution its shape implies, and describe it."""
     height, width = values.shape
@@ -131,10 +149,10 @@ def write_asset(folder: Path, href: str, values: NDArray[Any], extent: Grid) -> 
     (folder / href).parent.mkdir(parents=True, exist_ok=True)
     layout = {"width": width, "height": height, "count": 1, "dtype": values.dtype, "nodata": 0}
     options = {"compress": "DEFLATE", "predictor": 2, "blocksize": 1024 if step == 1 else 512}
-    with rasterio.open(
-        folder / href, "w", "COG", crs=grid.crs, transform=grid.transform, **layout, **options
-    ) as file:
-        file.write(values[np.newaxis])
+    with rasterio.open("", "w+", "MEM", crs=grid.crs, transform=grid.transform, **layout) as raster:
+        raster.write(values[np.newaxis])
+        # Unlike opening a COG to write, copying lets other threads run.
+        rasterio.shutil.copy(raster, folder / href, driver="COG", **options)
     return {
         "href": href,
         "type": "image/tiff; application=geotiff; profile=cloud-optimized",
@@ -158,7 +176,7 @@ def stac_item(
         "type": "Feature",
         "stac_version": "1.0.0",
         "stac_extensions": [
-            f"https://stac-extensions.github.io/{name}/v1.1.0/schema.json" for name in extensions
+            f"https://stac-extensions.github.io/{each}/v1.1.0/schema.json" for each in extensions
         ],
         "id": name,
         "collection": "simulated-l2a",

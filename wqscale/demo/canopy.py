@@ -12,7 +12,7 @@ from wqscale.core.files import as_path, write_csv, write_json
 from wqscale.core.grid import Grid, to_lonlat
 from wqscale.core.sensors import get_sensor
 from wqscale.demo import optics
-from wqscale.demo.archive import METRES, stac_item, write_asset
+from wqscale.demo.archive import METRES, coarsened, pixel_centres, stac_item, write_asset
 from wqscale.demo.lake import Lake, waves
 from wqscale.demo.products import digital_numbers, seen_in, write_raster
 from wqscale.demo.study import LABORATORY_ERROR, write_outlines
@@ -37,7 +37,7 @@ def in_creek(x: Any, y: Any) -> Any:
 
 def write_canopy(folder: Path) -> None:
     """Write `stand.geojson`, `plots.csv`, `sentinel-2/items.json` with its bands, and `ohs/`."""
-    x, y = np.meshgrid(*GRID.centres(np.arange(GRID.height), np.arange(GRID.width)))
+    x, y = pixel_centres(GRID)
     greenness, creek = _greenness(x, y), in_creek(x, y)
     # Crowns shade each other, which darkens every band and says nothing of chlorophyll.
     light = 1 + 0.08 * waves(np.random.default_rng(2), x, y, 60)
@@ -60,8 +60,7 @@ def _greenness(x: Any, y: Any) -> Any:
 def _write_sentinel_2(folder: Path, layers: Any) -> None:
     assets = {}
     for band, fine in zip(get_sensor().band_names, layers, strict=True):
-        step = METRES.get(band, 60) // 10
-        seen = fine.reshape(GRID.height // step, step, GRID.width // step, step).mean((1, 3))
+        seen = coarsened(fine, METRES.get(band, 60))
         assets[band] = write_asset(folder, f"{band}.tif", digital_numbers(seen).astype(np.uint16), GRID)
         assets[band]["raster:bands"] = [{"nodata": 0, "data_type": "uint16", "scale": 0.0001, "offset": 0}]
     properties = {"description": "Simulated data", "s2:processing_baseline": "02.14", **ANGLES}

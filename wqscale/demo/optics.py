@@ -6,24 +6,8 @@ import numpy as np
 
 # Round figures for the absorption of pure water, 1/m, by wavelength in nm.
 _WATER_NM = (400, 450, 490, 530, 560, 600, 665, 700, 710, 740, 780, 830, 865, 945, 1600, 2200)
-_WATER_ABSORPTION = (
-    0.007,
-    0.009,
-    0.015,
-    0.043,
-    0.062,
-    0.22,
-    0.43,
-    0.62,
-    0.83,
-    2.5,
-    2.7,
-    3.2,
-    4.6,
-    30,
-    700,
-    2000,
-)
+_WATER_ABSORPTION = (0.007, 0.009, 0.015, 0.043, 0.062, 0.22, 0.43, 0.62, 0.83, 2.5, 2.7, 3.2, 4.6, 30,
+                     700, 2000)  # fmt: skip
 _LEAF_NM = (400, 490, 550, 665, 705, 740, 783, 865, 945, 1610, 2200)
 _PALE_CANOPY = (0.04, 0.07, 0.13, 0.10, 0.20, 0.27, 0.29, 0.30, 0.30, 0.24, 0.14)
 _DEEP_CANOPY = (0.02, 0.02, 0.04, 0.015, 0.05, 0.27, 0.42, 0.45, 0.44, 0.17, 0.07)
@@ -48,9 +32,8 @@ def water_reflectance(nm: Any, chlorophyll: Any, suspended: Any, dissolved: Any 
 
 def canopy_reflectance(nm: float, greenness: Any) -> Any:
     """Vegetation, from pale and sparse (0) to deep green and dense (1)."""
-    return (1 - greenness) * np.interp(nm, _LEAF_NM, _PALE_CANOPY) + greenness * np.interp(
-        nm, _LEAF_NM, _DEEP_CANOPY
-    )
+    pale, deep = (np.interp(nm, _LEAF_NM, canopy) for canopy in (_PALE_CANOPY, _DEEP_CANOPY))
+    return (1 - greenness) * pale + greenness * deep
 
 
 def scum_reflectance(nm: float) -> float:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyproj import Transformer
 
 from wqscale.core.files import as_path, write_csv
-from wqscale.core.grid import LONLAT
+from wqscale.core.grid import LONLAT, transformer
 from wqscale.core.sensors import get_sensor
 from wqscale.demo import optics
 from wqscale.demo.archive import Scene
@@ -50,7 +49,7 @@ def oxygen_demand(chlorophyll: Any) -> Any:
 
 def _scans(samples: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """The three channels of every scan, under a sky whose brightness drifts."""
-    x, y = Transformer.from_crs(LONLAT, GRID.crs, always_xy=True).transform(samples["lon"], samples["lat"])
+    x, y = transformer(LONLAT, GRID.crs).transform(samples["lon"], samples["lat"])
     days = {day.date(): day for day in DAYS}
     scans = []
     for site, date, *place in zip(samples["site"], samples["date"], x, y, strict=True):
