@@ -48,8 +48,7 @@ def workbook(path, sheets, merged=()):
     "content",
     [
         (HEADER + ROWS).encode("utf-8-sig"),
-        (HEADER + ROWS).encode("cp1252"),
-        (HEADER + ROWS).replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        (HEADER + ROWS).replace(",", "\t").replace("\n", "\r\n").encode(),
         ("sep=;\n" + (HEADER + ROWS).replace(",", ";").replace(".", ",")).encode(),
         (
             "Lake survey, 2021\nDate:,2024-01-31\n\n" + HEADER + ",,,,\n" + ROWS + "\nSource: our boat\n"
@@ -64,9 +63,15 @@ def test_resavings_read_alike(tmp_path, content):
     assert_clean(read_samples(tmp_path / "field.csv"))
 
 
-def test_the_encoding_can_be_named(tmp_path):
-    (tmp_path / "field.csv").write_bytes("site,lon,lat,chl\nБайкал,108,53,1\n".encode("cp1251"))
-    assert read_samples(tmp_path / "field.csv", encoding="windows-1251")["site"][0] == "Байкал"
+@pytest.mark.parametrize(
+    ("site", "encoding"),
+    [("Байкал", "windows-1251"), ("Zürich", "windows-1252"), ("太湖", "gb18030"), ("Erie", "utf-16")],
+)
+def test_other_encodings_are_named_and_never_guessed(tmp_path, site, encoding):
+    (tmp_path / "field.csv").write_bytes(f"site,lon,lat,chl\n{site},108,53,1\n".encode(encoding))
+    assert read_samples(tmp_path / "field.csv", encoding=encoding)["site"][0] == site
+    with pytest.raises(InputError, match=r"field\.csv is not utf-8 text.*`encoding`"):
+        read_samples(tmp_path / "field.csv")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +164,7 @@ def test_the_same_sheet_saved_as_gb18030_text(tmp_path):
     rows = chinese_rows(21)
     rows.insert(1, ["采样日期：2022年6月7日"])
     pd.DataFrame(rows).to_csv(tmp_path / "lab.csv", index=False, header=False, encoding="gb18030")
-    assert_taihu(read_samples(tmp_path / "lab.csv"))
+    assert_taihu(read_samples(tmp_path / "lab.csv", encoding="gb18030"))
 
 
 def test_a_workbook_with_its_sites_on_another_sheet(tmp_path):
@@ -203,6 +208,21 @@ def test_portal_quality_control_depths_limits_and_zones():
     assert samples["status"].tolist() == ["ok", "quality_control", "too_deep", "ok", "rejected"]
     assert target_values(samples, "chl_a", units="ug/L")[0].tolist() == [8, 0.1, 2, 0.5, 99]
     assert (samples["time"] == pd.Timestamp("2019-01-07 16:00Z")).all()
+
+
+def test_portal_results_on_different_bases_stay_apart():
+    columns = {
+        "Location_Identifier": list("ABC"),
+        "Activity_StartDate": "2019-01-07",
+        "Location_Latitude": 43.1,
+        "Location_Longitude": -89.4,
+        "Result_Characteristic": "Nitrate",
+        "Result_Measure": [1, 4.4, 2],
+        "Result_MeasureUnit": "mg/L",
+        "Result_MethodSpeciation": ["as N", "as NO3", ""],
+    }
+    samples = read_samples(pd.DataFrame(columns))
+    assert samples[["Nitrate as N", "Nitrate as NO3", "Nitrate as not stated"]].sum().tolist() == [1, 4.4, 2]
 
 
 def test_a_real_portal_export(real_data):

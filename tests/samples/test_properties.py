@@ -46,7 +46,7 @@ def write(path, rows, separator=",", encoding="utf-8"):
     title=st.sampled_from([[], [["Lake survey"], []]]),
     long=st.booleans(),
     order=st.permutations(range(5)),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
 )
 def test_any_spelling_gives_the_same_samples(
     path, samples, separator, mark, date_format, case, title, long, order, encoding

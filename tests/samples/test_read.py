@@ -335,3 +335,49 @@ def test_the_labels_of_replicates_are_not_averaged(read):
 def test_a_rejected_result_stays_out_of_the_mean(read):
     samples = read(table(lon=[8, 8], parameter=["chl"] * 2, value=[4, 90], flag=["", "Rejected"]))
     assert samples[["status", "chl"]].to_numpy().tolist() == [["ok", 4], ["rejected", 90]]
+
+
+@pytest.mark.parametrize(
+    ("header", "hour"),
+    [("time_utc", 18), ("Time (UTC+8)", 10), ("Time (GMT-04:00)", 22), ("Time (CET)", 17), ("Time (HH)", 16)],
+)
+def test_a_header_gives_the_zone(read, header, hour):
+    samples = read(table(**{header: ["18:30"]}), timezone="UTC+2")
+    assert samples["time"][0] == pd.Timestamp(f"2021-06-07 {hour}:30Z")
+    assert days(samples) == ["2021-06-07"]
+
+
+@pytest.mark.parametrize(
+    ("lon", "lat", "sign"),
+    [("Lon (°W)", "lat_s", -1), ("Longitude (E/W)", "Latitude (N/S)", 1), ("Lon (d m s)", "Lat (d m s)", 1)],
+)
+def test_only_a_lone_hemisphere_in_the_header_is_a_sign(read, lon, lat, sign):
+    samples = read(f"{lon},{lat},chl\n8.5,47.3,3\n")
+    assert samples.loc[0, ["lon", "lat"]].tolist() == [sign * 8.5, sign * 47.3]
+
+
+@pytest.mark.parametrize(
+    "columns", [{"chl (?g/L)": [3]}, {"chl": [3], "chl_units": ["\ufffdg/L"]}, {"chl": ["3 ?g/L"]}]
+)
+def test_micrograms_that_lost_their_prefix_are_not_grams(read, columns):
+    with pytest.raises(InputError, match="g/L' cannot be converted"):
+        values(read(table(**columns)), units="ug/L")
+
+
+def test_a_depth_in_decimetres(read):
+    assert read(table(**{"sample depth (dm)": [5]}))["sample_depth"].tolist() == [0.5]
+
+
+def test_a_rejected_value_of_a_wide_table_is_a_gap(read):
+    samples = read(table(chl=[900, 3], chl_flag=["Rejected", ""]))
+    assert values(samples) == [np.nan, 3]
+    assert values(samples, "tss") == [1, 1]
+
+
+def test_nitrate_as_nitrogen_and_as_nitrate_stay_apart(read):
+    results = {"parameter": ["nitrate"] * 2, "value": [1, 4.4], "tss": [None] * 2}
+    assert values(read(table(**results, unit=["mg/L as N", "mg N/L"])), "nitrate") == [1, 4.4]
+    samples = read(table(**results, unit=["mg/L as N", "mg/L as NO3"]))
+    assert values(samples, "nitrate as N") == [1, np.nan]
+    with pytest.raises(InputError, match="unknown column 'nitrate'"):
+        values(samples, "nitrate")

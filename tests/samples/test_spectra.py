@@ -160,3 +160,9 @@ def test_bands_agree_with_the_published_responses(real_data, tmp_path, satellite
     assert read_samples(table, sensor=sensor).loc[0, names].tolist() == pytest.approx(expected, rel=tolerance)
     from_file = read_samples(table, sensor=sensor, spectra={"response": tmp_path / "srf.csv"})
     assert from_file.loc[0, names].tolist() == pytest.approx(expected, rel=0.002)
+
+
+def test_a_spectrum_is_not_mistaken_for_its_spread():
+    table = pd.DataFrame({"site": "A", "wavelength": NM, "Rrs": rrs(NM), "Rrs (sd)": 0.001})
+    with pytest.raises(InputError, match=r"'Rrs' or in 'Rrs \(sd\)'"):
+        read_samples(table)

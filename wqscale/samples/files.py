@@ -1,7 +1,6 @@
 """Text files, workbooks, Parquet files and point layers as plain cells."""
 
 import csv
-import datetime as dt
 import io
 import re
 import unicodedata
@@ -13,7 +12,6 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 from upath import UPath
 
 from wqscale.core.errors import InputError, unknown
@@ -27,8 +25,9 @@ HEADER_WITHIN = 100
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LAYERS = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".zip")
-# GB18030's common subset comes before Windows-1252, and the whole after it, since it would accept `Zürich`.
-ENCODINGS = ["utf-8", "gb2312", "cp1252", "gb18030"]
+_INVISIBLE = "\0\u200b\ufeff"
+# A spreadsheet would run text that starts with one of these signs, so writers put an apostrophe before it.
+_GUARDED = ("'=", "'+", "'-", "'@")
 
 Cell = str | float
 """Stripped text, which is empty for a blank, or a number that the file itself stores as one."""
@@ -54,11 +53,10 @@ def check_size(label: str, rows: int = 0, columns: int = 0, size: int = 0) -> No
 
 def as_cell(value: Any) -> Cell:
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value).strip("\0\u200b\ufeff").strip()
-        # Undoes the guard that keeps a spreadsheet from running text as a formula.
-        return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
-    if isinstance(value, dt.timedelta):
-        return str(value)
+        text = unicodedata.normalize("NFC", value).strip(_INVISIBLE).strip()
+        return text[1:] if text.startswith(_GUARDED) else text
+    if isinstance(value, float):
+        return float(value) if value == value else ""
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if pd.api.types.is_number(value) and not pd.api.types.is_bool(value):
@@ -70,39 +68,52 @@ def as_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else str(cell).removesuffix(".0")
 
 
-def read_text(path: UPath, encoding: str | None, score: Callable[[list[Cell]], int]) -> Sheet:
+def read_text(path: UPath, encoding: str, score: Callable[[list[Cell]], int]) -> Sheet:
     """Delimited text. `score` counts the familiar headers in a row, and so picks the separator."""
-    content = path.read_bytes()
-    check_size(str(path), rows=content.count(b"\n"))
-    text = UnicodeDammit(content, user_encodings=[encoding] if encoding else ENCODINGS).unicode_markup or ""
-
-    def lines(separator: str) -> Any:
-        return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-
-    def merit(separator: str) -> tuple[int, int]:
-        top = list(islice(lines(separator), HEADER_WITHIN))
-        widths = Counter(len(row) for row in top if len(row) > 1)
-        names = max(map(score, top), default=0) if widths else 0
-        # Any sentence splits at spaces, so they are the last resort.
-        return min(names, 1) if separator == " " else names, max(widths.values(), default=0) * (
-            separator != " "
-        )
+    label, content = str(path), path.read_bytes()
+    check_size(label, rows=content.count(b"\n"))
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(
+            f'{path} is not {encoding} text; save it as "CSV UTF-8" or .xlsx, or set `encoding`, such as '
+            "windows-1252 (Western Europe and the Americas), gb18030 (Chinese) or utf-16"
+        ) from None
+    # One look at the whole text usually spares each cell the rest of `as_cell`.
+    plain = unicodedata.is_normalized("NFC", text) and not any(c in text for c in (*_INVISIBLE, *_GUARDED))
+    clean: Callable[[str], Cell] = str.strip if plain else as_cell
+    lines = io.StringIO(text, newline=None)
 
     rows, number = {}, 1
     try:
-        separator = max("\t;,| ", key=merit)
-        reader = lines(separator)
+        separator = max("\t;,| ", key=lambda separator: _merit(lines, separator, score))
+        reader = _split_lines(lines, separator)
         for row in reader:
             if reader.line_num > number and any(_holds_rows(cell, separator) for cell in row):
                 raise csv.Error("a quotation mark is never closed")
-            cells = [as_cell(cell) for cell in row]
+            cells = list(map(clean, row))
             if any(cells):
                 rows[number] = cells
-            check_size(str(path), len(rows), len(cells))
+            check_size(label, len(rows), len(cells))
             number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, row {number}: {error}; check the quotation marks from there on") from None
-    return Sheet(str(path), "", rows, separator)
+    return Sheet(label, "", rows, separator)
+
+
+def _split_lines(lines: io.StringIO, separator: str) -> Any:
+    lines.seek(0)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _merit(lines: io.StringIO, separator: str, score: Callable[[list[Cell]], int]) -> tuple[int, int]:
+    """How many familiar headers a separator yields, and how many rows of one width."""
+    top = list(islice(_split_lines(lines, separator), HEADER_WITHIN))
+    widths = Counter(len(row) for row in top if len(row) > 1)
+    names = max(map(score, top)) if widths else 0
+    if separator == " ":  # any sentence splits at spaces, so they are the last resort
+        return min(names, 1), 0
+    return names, max(widths.values(), default=0)
 
 
 def _holds_rows(cell: str, separator: str) -> bool:
@@ -148,12 +159,12 @@ def _check_unpacked_size(content: io.BytesIO, label: str) -> None:
 def _sheet(sheet: Any, path: UPath) -> Sheet:
     label = f"{path}, sheet {sheet.name!r}"
     check_size(label, sheet.height, sheet.width)
-    grid = [[as_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
+    grid = [list(map(as_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         for row in grid[top : bottom + 1]:
             for column in range(left, min(right + 1, len(row))):
                 row[column] = grid[top][left]
-    rows = {number: row for number, row in enumerate(grid, 1) if any(cell != "" for cell in row)}
+    rows = {number: row for number, row in enumerate(grid, 1) if row.count("") < len(row)}
     return Sheet(label, sheet.name, rows)
 
 

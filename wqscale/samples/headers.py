@@ -24,9 +24,8 @@ def header_score(row: list[Cell], declared: Collection[str]) -> int:
 
 
 def _is_measurement(text: str) -> bool:
-    return bool(quantity_of(text) or re.fullmatch(r"(?i)b\d\d?a?|(rrs|lt)_?\d+", text)) and not known_unit(
-        text
-    )
+    familiar = quantity_of(text) or re.fullmatch(r"(?i)b\d\d?a?|(rrs|lt)_?\d+", text)
+    return bool(familiar) and not known_unit(text)
 
 
 def split_sheet(sheet: Sheet, declared: Collection[str]) -> tuple[str, pd.DataFrame]:
@@ -48,15 +47,18 @@ def split_sheet(sheet: Sheet, declared: Collection[str]) -> tuple[str, pd.DataFr
 
     body = dict(zip(numbers[start:], rows[start:], strict=True))
     body = _without_notes(body, rows[first], sheet.label)
+    width = len(names)
+    check_size(sheet.label, len(body), width)
     for number, row in body.items():
-        if sheet.separator and any(row[len(names) :]):
+        if len(row) == width:
+            continue
+        if sheet.separator and any(row[width:]):
             raise InputError(
-                f"{sheet.label}, row {number} has {len(row)} cells, but the header has {len(names)}; "
+                f"{sheet.label}, row {number} has {len(row)} cells, but the header has {width}; "
                 f"put quotation marks around any cell that holds {sheet.separator!r}"
             )
-    check_size(sheet.label, len(body), len(names))
-    padded = [row[: len(names)] + [""] * (len(names) - len(row)) for row in body.values()]
-    cells = pd.DataFrame(padded, index=list(body), columns=range(len(names)), dtype=object)
+        body[number] = row[:width] + [""] * (width - len(row))
+    cells = pd.DataFrame(list(body.values()), index=list(body), columns=range(width), dtype=object)
     title = " ".join(dict.fromkeys(as_text(cell) for row in rows[:first] for cell in row))
     return title, name_columns(cells, names, sheet.label, units)
 
@@ -92,7 +94,7 @@ def _continues_header(row: list[Cell], names: list[str]) -> bool:
     pairs = zip_longest(names, map(as_text, row), fillvalue="")
     changed = [(name, cell) for name, cell in pairs if cell not in ("", name)]
     for name, cell in changed:
-        role = (role_of(name) or ("",))[0]
+        role = role_of(name)
         is_number = re.match(r"[<>+-]?\s*\.?\d", cell) and cell != "1/sr"
         is_label = role in ("site", "waterbody", "parameter") and not (is_gap(cell) or role_of(cell))
         if is_number or is_label or (role in ("date", "lon", "lat") and re.search(r"\d", cell)):
@@ -109,7 +111,7 @@ def _extend_header(names: list[str], units: list[str], row: list[Cell]) -> None:
             continue
         shared = not name or spans[name] > 1 or names[index + 1 : index + 2] == [""]
         if known_unit(cell) or not (shared or quantity_of(cell)):
-            measured = (role_of(name) or ("value",))[0] in ("value", "depth")
+            measured = role_of(name) in (None, "value", "depth")
             if measured and not is_gap(cell) and (known_unit(cell) or not split_header(name)[1]):
                 units[index] = cell.strip("()[]（）")
         elif shared and quantity_of(f"{group} {cell}"):  # COD over Cr and Mn
@@ -151,7 +153,7 @@ def name_columns(
             continue
         if name and counts[name] > 1:
             # Each of several parameters may have a column called `unit` or `flag` beside it.
-            if (role_of(name) or ("",))[0] not in ("units", "qualifier", "limit"):
+            if role_of(name) not in ("units", "qualifier", "limit"):
                 if all(column.equals(cells.iloc[:, at]) for at, other in enumerate(names) if other == name):
                     columns[name] = column
                     continue

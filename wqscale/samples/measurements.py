@@ -5,6 +5,7 @@ A value beyond a detection limit is that limit, with the qualifier `<` or `>`.
 
 import os
 import re
+from bisect import bisect
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,9 @@ from wqscale.core.errors import InputError
 from wqscale.core.progress import log
 from wqscale.samples.files import as_text
 from wqscale.samples.names import named, quantity_of, role_of, squash
-from wqscale.samples.numbers import ABOVE, AMBIGUOUS, BELOW, is_gap, qualifier_of, read_numbers
+from wqscale.samples.numbers import ABOVE, AMBIGUOUS, BELOW, REJECTED, is_gap, qualifier_of, read_numbers
 from wqscale.samples.table import Table, each
-from wqscale.samples.units import convert, same_unit, spelled, split_header
+from wqscale.samples.units import basis_of, convert, same_unit, spelled, split_header
 
 UNREADABLE = "unreadable: "
 """Starts a qualifier that holds the message to raise if its column is ever used"""
@@ -32,14 +33,24 @@ def long_measurements(table: Table) -> dict[str, pd.DataFrame]:
     found["units"] = found["units"].replace("", split_header(header)[1] or "")
     if "limit" in table:
         limits = _numbers(table, table.roles["limit"])["value"]
-        units = each(table.text("limit_units"), spelled)
+        limit_units = each(table.text("limit_units"), spelled)
         bare = (found["qualifier"] == BELOW) & ~(found["value"] > 0) & (limits > 0)
         found["value"] = found["value"].mask(bare, limits)
-        found["units"] = found["units"].mask(bare & (units != ""), units)
+        found["units"] = found["units"].mask(bare & (limit_units != ""), limit_units)
     names = each(table.text("parameter"), lambda name: " ".join(name.split()))
     table.refuse((names == "") & found["value"].notna(), "value", "has no parameter beside it; name one")
+    if units is not None:
+        names = _apart_by_basis(names, each(each(units, as_text) + " " + table.text("basis"), basis_of))
     groups = found[names != ""].groupby(each(names, str.casefold), sort=False)
     return {names[rows.index[0]]: _in_one_unit(table, names[rows.index[0]], rows) for _, rows in groups}
+
+
+def _apart_by_basis(names: pd.Series, bases: pd.Series) -> pd.Series:
+    """Nitrate as N and nitrate as NO3 differ by 4.4 times, so a table with both has two parameters."""
+    if (bases == "").all():
+        return names
+    mixed = bases.where(bases != "").groupby(each(names, str.casefold)).transform("nunique") > 1
+    return names.mask(mixed & (names != ""), names + " as " + bases.replace("", "not stated"))
 
 
 def wide_measurements(table: Table, headers: list[str]) -> tuple[dict[str, pd.DataFrame], list[str]]:
@@ -50,11 +61,17 @@ def wide_measurements(table: Table, headers: list[str]) -> tuple[dict[str, pd.Da
     measurements = {}
     for header, found in numeric.items():
         if header not in taken:
-            beside = (table.cells.get(companions.get(header, {}).get(k)) for k in ("units", "qualifier"))
-            measurements[header] = _in_one_unit(table, header, _complete(table, header, found, *beside))
+            units, flags = (
+                table.cells.get(companions.get(header, {}).get(k)) for k in ("units", "qualifier")
+            )
+            found = _complete(table, header, found, units, flags)
+            if flags is not None and (rejected := each(flags.astype(str), REJECTED.fullmatch).notna()).any():
+                log.info("%s: %d rejected values of %r count as gaps", table.label, rejected.sum(), header)
+                found.loc[rejected, ["value", "qualifier"]] = np.nan, ""
+            measurements[header] = _in_one_unit(table, header, found)
     # A user's column of flags may say more than < and >, so it stays.
     absorbed = {h for name, own in companions.items() for h in (own.get("units"), f"{name}_qualifier")}
-    return measurements, [header for header in headers if header not in measurements.keys() | absorbed]
+    return measurements, [h for h in headers if h not in measurements and h not in absorbed]
 
 
 def _numbers(table: Table, header: str) -> pd.DataFrame:
@@ -76,13 +93,14 @@ def _companions(
 ) -> dict[str, dict[str, str]]:
     """For each numeric column, those that hold its "units" and its "qualifier"."""
     found: dict[str, dict[str, str]] = {}
-    kinds = {header: (role_of(header) or ("",))[0] for header in headers}
+    kinds = {header: role_of(header) for header in headers}
+    places = [at for at, header in enumerate(headers) if header in numeric]
+    in_order = list(numeric)
     familiar = [name for name in numeric if quantity_of(name) not in (None, "depth")]
     for at, header in enumerate(headers):
         kind, match = kinds[header], _COMPANION.fullmatch(header)
-        before, after = (
-            [h for h in side if h in numeric] for side in (headers[:at][::-1], headers[at + 1 :])
-        )
+        split = bisect(places, at)
+        before, after = in_order[split - 1 : split], in_order[split : split + 1]
         if match and (owners := named(match[1], numeric)):
             kind = "units" if match[2] else "qualifier"
         elif header in numeric:
@@ -94,7 +112,7 @@ def _companions(
             owners = familiar if len(familiar) == list(kinds.values()).count(kind) == 1 else before or after
         else:
             continue
-        if owners:
+        if owners and kind:
             found.setdefault(owners[0], {}).setdefault(kind, header)
     return found
 

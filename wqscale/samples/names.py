@@ -78,8 +78,12 @@ def squash(name: object) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", str(name)).casefold())
 
 
+def role_of(header: str) -> str | None:
+    return (ranked_role(header) or (None,))[0]
+
+
 @lru_cache(maxsize=4096)
-def role_of(header: str) -> tuple[str, int] | None:
+def ranked_role(header: str) -> tuple[str, int] | None:
     """The role that a header names and how telling the name is, ignoring remarks such as `(WGS84)`."""
     bare = re.sub(r"(?i)[(\[（].*|[\s_]+(wgs ?84|°?[nsew]|degrees)$", "", header[:200])
     return ROLES.get(squash(header)) or ROLES.get(squash(bare)) or ROLES.get(squash(split_header(header)[0]))
@@ -95,6 +99,7 @@ def named(wanted: str, headers: Iterable[str]) -> list[str]:
     )
 
 
+@lru_cache(maxsize=4096)
 def quantity_of(name: str, units: str | None = None) -> str | None:
     """What a target or column measures, such as "chlorophyll"; None when its name and units don't say."""
     bare, header_units = split_header(name)

@@ -3,12 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from wqscale.core.errors import InputError
 from wqscale.samples.files import Cell
 from wqscale.samples.units import known_unit
 
@@ -26,6 +27,7 @@ _NOT_DETECTED = re.compile(
 )
 _EXCEEDED = re.compile(r"(?i)>=?|≥|(present )?above .*|(on )?bottom|见底")
 _NUMBER = re.compile(r"(?i)(?:([<≤>≥])=?|~)? ?([+-]?(?:\d[\d.,' ]*|[.,]\d+)(?<! ))(e[+-]?\d+)? ?(.*)")
+REJECTED = re.compile(r"(?i)rejected|invalid|bad|无效")
 _NO_DATA_CODES = [-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999]
 # A mark after a bare zero, four digits or a thousands group, or before other than three digits.
 _PLAINLY_DECIMAL = {
@@ -72,7 +74,7 @@ def decimal_marks(cells: pd.Series) -> frozenset[str]:
 
 
 def _lines(cells: pd.Series) -> str:
-    return "\n".join(cell for cell in cells.unique() if isinstance(cell, str))
+    return "\n".join([cell for cell in cells.tolist() if isinstance(cell, str)])
 
 
 def _meanings(cells: pd.Series, marks: Collection[str]) -> dict[str, bool | None]:
@@ -90,9 +92,20 @@ def read_numbers(cells: pd.Series, decimal: str | None = None, marks: Collection
     """A column as the fields of `Reading`. `marks` are the decimal marks of the whole table."""
     is_decimal = {mark: mark == decimal for mark in ".,"} if decimal else _meanings(cells, marks)
     codes, distinct = pd.factorize(cells)
-    found = pd.DataFrame([_read(cell, is_decimal) for cell in distinct], columns=list(Reading._fields))
+    found = pd.DataFrame(
+        [_read(cell, is_decimal) for cell in distinct.tolist()], columns=list(Reading._fields)
+    )
     found["value"] = without_codes(found["value"].astype(float))
     return found.iloc[codes].set_axis(cells.index)
+
+
+def refuse_unreadable(
+    found: pd.DataFrame, cells: pd.Series, header: str, where: Callable[[int], str]
+) -> None:
+    """Raise for the first of `cells` that `read_numbers` had a problem with. `where` describes a row."""
+    if (wrong := found["problem"] != "").any():
+        row = wrong.idxmax()
+        raise InputError(f"{where(row)}: {cells[row]!r:.60} in column {header!r} {found['problem'][row]}")
 
 
 def without_codes(values: pd.Series) -> pd.Series:

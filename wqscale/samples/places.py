@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from wqscale.core.errors import InputError
+from wqscale.core.grid import to_lonlat
 from wqscale.samples.files import Cell
 from wqscale.samples.names import squash
-from wqscale.samples.numbers import is_gap, read_numbers
+from wqscale.samples.numbers import is_gap, read_numbers, refuse_unreadable
 from wqscale.samples.table import Table, each, load_table
 
 _HEMISPHERES = {"北纬": "N", "南纬": "S", "东经": "E", "西经": "W"}
@@ -100,16 +101,13 @@ def _crs(table: Table) -> Any:
 
 
 def to_wgs84(x: pd.Series, y: pd.Series, crs: Any) -> tuple[pd.Series, pd.Series]:
-    from pyproj import Transformer
-
-    lon, lat = Transformer.from_crs(crs, 4326, always_xy=True).transform(x.tolist(), y.tolist())
+    lon, lat = to_lonlat(str(crs), x.tolist(), y.tolist())
     return pd.Series(lon, index=x.index).where(x.notna()), pd.Series(lat, index=y.index).where(x.notna())
 
 
 def _metres(table: Table, role: str) -> pd.Series:
     numbers = read_numbers(table[role], table.settings.decimal, table.marks)
-    wrong = numbers["problem"] != ""
-    table.refuse(wrong, role, numbers["problem"][wrong.idxmax()])
+    refuse_unreadable(numbers, table[role], table.roles[role], table.where)
     return numbers["value"]
 
 
@@ -119,8 +117,9 @@ def _degrees(table: Table, role: str) -> pd.Series:
     fix = f"write it as 47.3667 or 47°22'00\"{hemispheres[0]}, or set `crs` if it is projected"
     table.refuse(angles.abs() == math.inf, role, f"is no angle {' or '.join(hemispheres)}; {fix}")
     degrees = angles.mask(angles.isin([-999, -9999, -99999]))
-    # A header such as `Longitude (°W)` stands for the sign.
-    return -degrees.abs() if re.search(rf"(?i)[\W_]{hemispheres[1]}\W*$", table.roles[role]) else degrees
+    # A header such as `Longitude (°W)` stands for the sign; `(E/W)` and `(d m s)` don't.
+    letters = re.findall(r"(?<=[\W_])[A-Z](?![A-Z])", table.roles[role].upper())
+    return -degrees.abs() if letters == [hemispheres[1]] else degrees
 
 
 def _angle(cell: Cell, hemispheres: str) -> float:

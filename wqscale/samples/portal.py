@@ -1,5 +1,7 @@
 """What is particular to exports of the US Water Quality Portal, in its legacy and WQX 3 header styles."""
 
+import re
+
 import pandas as pd
 
 from wqscale.core.errors import InputError
@@ -13,6 +15,7 @@ _FIELDS = {
     "medium": "activitymedianame activitymedia",
     "submedium": "activitymediasubdivisionname",
     "fraction": "resultsamplefractiontext resultsamplefraction",
+    "basis": "methodspeciationname resultmethodspeciation",
     "review": "resultstatusidentifier resultmeasurestatusidentifier",
     "code": "measurequalifiercode resultmeasurequalifiercode",
     "datum": "horizontalcoordinatereferencesystemdatumname locationhorzcoordreferencesystemdatum",
@@ -64,7 +67,7 @@ def tidy_portal(table: Table) -> pd.Series:
             fields[name] = fields[name].where(fields[name] != "", table.cells[header])
 
     def says(name: str, pattern: str) -> pd.Series:
-        return fields[name].astype(str).str.contains(pattern, case=False)
+        return each(fields[name], lambda cell: re.search(pattern, str(cell), re.IGNORECASE)).notna()
 
     def put(role: str, cells: pd.Series) -> None:
         table.cells[table.roles.setdefault(role, role)] = cells
@@ -76,13 +79,14 @@ def tidy_portal(table: Table) -> pd.Series:
         table.text("parameter").mask(says("fraction", "^dissolved"), lambda name: name + ", dissolved"),
     )
     put("qualifier", table["qualifier"].mask((table["qualifier"] == "") & says("code", r"^U(?:;|$)"), "<"))
+    put("basis", fields["basis"])
     put("limit_units", fields["limit_units"])
     if "lon" in table and "lat" in table:
         lon, lat = fields["lon"].copy(), fields["lat"].copy()
         old = says("datum", "NAD27") & (lon != "") & (lat != "")
         if old.any():  # up to 100 m from WGS 84; NAD83 is within 2 m
             x, y = (pd.to_numeric(axis[old], errors="coerce") for axis in (lon, lat))
-            lon[old], lat[old] = to_wgs84(x, y, 4267)
+            lon[old], lat[old] = to_wgs84(x, y, "EPSG:4267")
         put("lon", lon)
         put("lat", lat)
     table.cells = table.cells[list(table.roles.values())].assign(

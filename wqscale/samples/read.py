@@ -14,6 +14,7 @@ from wqscale.samples.depths import profile_depths, sampling_depths
 from wqscale.samples.files import as_text, check_size
 from wqscale.samples.measurements import UNREADABLE, long_measurements, wide_measurements
 from wqscale.samples.names import SAMPLE_LABELS, squash
+from wqscale.samples.numbers import REJECTED
 from wqscale.samples.places import has_coordinates, read_places
 from wqscale.samples.portal import is_portal, tidy_portal
 from wqscale.samples.replicates import (
@@ -30,7 +31,6 @@ from wqscale.samples.spectra import average_spectra, separate_spectra, take_spec
 from wqscale.samples.table import Source, Table, each, load_table
 
 STANDARD = ("site", "waterbody", "date", "time", "local_time", "lon", "lat", "sample_depth", "status")
-_REJECTED = r"(?i)rejected|invalid|bad|无效"
 _NOT_AVERAGED = (*SAMPLE_LABELS, "split", "set", "fold", "train", "test", "rep", "replicate")
 _ALWAYS_TEXT = ("scene", "sensor", "reflectance", "local_time", "scene_time")
 
@@ -84,7 +84,7 @@ def _read(source: Source, settings: TableSettings) -> tuple[pd.DataFrame, pd.Dat
     """The samples, and any spectra of theirs."""
     table = load_table(source, settings)
     status = tidy_portal(table) if is_portal(table) else pd.Series(None, table.cells.index, dtype=object)
-    status = status.mask(table.text("qualifier").str.fullmatch(_REJECTED), "rejected")
+    status = status.mask(each(table.text("qualifier"), REJECTED.fullmatch).notna(), "rejected")
     readings = take_spectra(table)
     table.roles.pop("wavelength", None)
     has_bands = _name_bands(table, settings.sensor)

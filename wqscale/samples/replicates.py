@@ -8,7 +8,7 @@ from wqscale.samples.measurements import UNREADABLE
 from wqscale.samples.names import quantity_of
 from wqscale.samples.numbers import BELOW
 from wqscale.samples.places import site_key
-from wqscale.samples.table import Table
+from wqscale.samples.table import Table, each
 
 
 def number(keys: list[pd.Series]) -> pd.Series:
@@ -46,13 +46,18 @@ def average(found: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
     """A measurement with one row for each sample, and the number of `replicates` behind it."""
     found = found[found["value"].notna() | (found["qualifier"] != "")]
     sample = ids[found.index]
-    if sample.is_unique:
-        return found.assign(replicates=1).set_axis(sample)
+    repeated = sample.duplicated(keep=False)
+    single = found[~repeated].assign(replicates=1).set_axis(sample[~repeated])
+    if not repeated.any():
+        return single
+    return pd.concat([single, _mean_of_replicates(found[repeated], sample[repeated])])
+
+
+def _mean_of_replicates(found: pd.DataFrame, sample: pd.Series) -> pd.DataFrame:
     qualifier = found["qualifier"]
+    unreadable = each(qualifier, lambda text: text.startswith(UNREADABLE)).astype(bool)
     # One row gives a sample its qualifier and unit: a mistake, else a measured value, else a limit.
-    rank = np.select(
-        [qualifier.str.startswith(UNREADABLE), qualifier == "", qualifier == BELOW], [0, 1, 2], 3
-    )
+    rank = np.select([unreadable, qualifier == "", qualifier == BELOW], [0, 1, 2], 3)
     order = np.lexsort((found["value"].isna(), rank))
     first = found.iloc[order].set_axis(sample.iloc[order]).loc[lambda rows: ~rows.index.duplicated()]
     lead = first.loc[sample].set_axis(found.index)

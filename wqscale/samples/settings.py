@@ -1,6 +1,5 @@
 """The keys that say how a table of field samples is read."""
 
-import codecs
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
@@ -71,8 +70,8 @@ class TableSettings(Settings):
     """For dates such as 03/04/2021, if no other date settles it"""
     decimal: Literal[".", ","] | None = None
     """For numbers such as 1,234, if no other number settles it"""
-    encoding: str | None = None
-    """Of a text file that is not in UTF-8, UTF-16, GB18030 or Windows-1252"""
+    encoding: str = "utf-8"
+    """Of text files, such as `windows-1252`, `gb18030` or `utf-16`"""
     max_depth: float = Field(default=2.0, ge=0)
     """Samples from deeper than this, in m, are not used"""
     spectra: SpectraSettings = Field(default_factory=SpectraSettings)
@@ -89,11 +88,12 @@ class TableSettings(Settings):
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
-            return codecs.lookup(encoding).name
+            "".encode(encoding)
         except LookupError:
             raise ValueError(
                 f"{encoding!r} is no encoding; give one such as gb18030 or windows-1251"
             ) from None
+        return encoding
 
     @field_validator("crs", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from wqscale.core.progress import log
 from wqscale.samples.dates import read_dates
 from wqscale.samples.files import as_text
 from wqscale.samples.names import squash
-from wqscale.samples.numbers import read_numbers
+from wqscale.samples.numbers import read_numbers, refuse_unreadable
 from wqscale.samples.places import site_key
 from wqscale.samples.settings import TableSettings
 from wqscale.samples.table import Table, each, load_table
@@ -58,17 +58,13 @@ def numbers(table: Table, header: str) -> pd.Series:
     if "," not in table.marks and table.settings.decimal != ",":
         try:
             # Spectra are many and nearly always clean, so this spares them the reading cell by cell.
-            return (
-                cells.mask(cells == "", np.nan).astype(float).where(lambda values: values.between(-90, 1e12))
-            )
+            given = cells.to_numpy()
+            values = pd.Series(np.where(given == "", np.nan, given).astype(float), cells.index)
+            return values.where(values.between(-90, 1e12))
         except ValueError:
             pass
     found = read_numbers(cells, table.settings.decimal, table.marks)
-    if (wrong := found["problem"] != "").any():
-        row = wrong.idxmax()
-        raise InputError(
-            f"{table.where(row)}: {cells[row]!r:.60} in column {header!r} {found['problem'][row]}"
-        )
+    refuse_unreadable(found, cells, header, table.where)
     return found["value"]
 
 
@@ -105,7 +101,13 @@ def _take_wide(table: Table) -> Readings:
 
 def _take_long(table: Table) -> Readings:
     """A row for each wavelength, and a column for each channel."""
-    headers = {channel: header for header in table.others if (channel := _channel(header))}
+    headers: dict[str, str] = {}
+    for header in table.others:
+        if (channel := _channel(header)) and headers.setdefault(channel, header) != header:
+            raise InputError(
+                f"{table.label}: the spectrum could be in {headers[channel]!r} or in {header!r}; "
+                "remove or rename the other"
+            )
     if not headers and "value" in table:
         headers = {_UNNAMED: table.roles.pop("value")}
         for role in ("parameter", "units"):

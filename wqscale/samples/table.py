@@ -14,7 +14,7 @@ from wqscale.core.files import PathLike, as_path
 from wqscale.core.progress import log
 from wqscale.samples import files
 from wqscale.samples.headers import header_score, name_columns, split_sheet
-from wqscale.samples.names import BARE_DEPTHS, LONG_ROLES, SAMPLE_LABELS, named, role_of, squash
+from wqscale.samples.names import BARE_DEPTHS, LONG_ROLES, SAMPLE_LABELS, named, ranked_role, squash
 from wqscale.samples.numbers import decimal_marks, is_gap
 from wqscale.samples.settings import TableSettings
 
@@ -28,7 +28,7 @@ _DATE_IN_TITLE = re.compile(
 def each(cells: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
     """`function` of every cell, called once for each distinct one."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    results = np.fromiter(map(function, distinct), dtype=object, count=len(distinct))
+    results = np.fromiter(map(function, distinct.tolist()), dtype=object, count=len(distinct))
     return pd.Series(results[codes], index=cells.index, dtype=object)
 
 
@@ -88,8 +88,7 @@ class Table:
 
     def lacks(self, what: str, fix: str) -> InputError:
         shown = ", ".join(self.cells.columns[:15]) + (", ..." if self.cells.shape[1] > 15 else "")
-        hint = "" if shown.isascii() else " (if these look garbled, set `encoding`, such as gb18030)"
-        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown!s:.400}{hint}")
+        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown!s:.400}")
 
     def fill_merged_cells(self) -> None:
         """Saved as CSV, a merged cell leaves its value in the first row and blanks below."""
@@ -194,7 +193,7 @@ def _as_cells(column: pd.Series) -> pd.Series:
         return column.astype(float).astype(object).where(column.notna(), "")
     if column.dtype.kind in "iu":
         return column.astype(str)
-    return pd.Series([files.as_cell(value) for value in column], index=column.index, dtype=object)
+    return pd.Series(list(map(files.as_cell, column)), index=column.index, dtype=object)
 
 
 def _place_at(table: Table, points: Any) -> None:
@@ -220,7 +219,7 @@ def _table(label: str, cells: pd.DataFrame, settings: TableSettings) -> Table:
 
 def _find_roles(cells: pd.DataFrame, settings: TableSettings) -> dict[str, str]:
     roles = {role: found[0] for role, name in settings.columns if name and (found := named(name, cells))}
-    candidates = [(header, meant) for header in cells if (meant := role_of(header))]
+    candidates = [(header, meant) for header in cells if (meant := ranked_role(header))]
     # An empty column yields to a filled one with a less telling name.
     candidates.sort(key=lambda item: (all(map(is_gap, cells[item[0]])), item[1][1]))
     for header, (role, _) in candidates:

@@ -15,8 +15,9 @@ _RATIOS = [
     *(f"{prefix}mol/L" for prefix in ("n", "u", "m")),
 ]
 _TURBIDITY = ("NTU", "FNU", "NTRU", "FNRU", "FTU")
+_LENGTHS = ("m", "dm", "cm", "mm", "ft", "in")
 _SPELLINGS = {
-    **{unit.lower().replace("/", ""): unit for unit in (*_RATIOS, *_TURBIDITY, "m", "cm", "mm", "ft", "in")},
+    **{unit.lower().replace("/", ""): unit for unit in (*_RATIOS, *_TURBIDITY, *_LENGTHS)},
     **dict.fromkeys(("meter", "meters", "metre", "metres", "米"), "m"),
     **dict.fromkeys(("centimeters", "centimetres", "厘米"), "cm"),
     **dict.fromkeys(("feet", "foot"), "ft"),
@@ -29,6 +30,8 @@ _SPELLINGS = {
     "rfu": "RFU",
     "%": "%",
 }
+_LOST_PREFIX = re.compile(r"[?\ufffd][a-z]")
+"""What is left of `µg` in a file that once passed through an encoding without `µ`."""
 # Pairs that need no arithmetic, and so spare a run the loading of pint.
 _EQUAL = {"mg/m3": "ug/L", "g/m3": "mg/L", **dict.fromkeys(_TURBIDITY, "NTU")}
 
@@ -38,7 +41,15 @@ def known_unit(text: str) -> str | None:
     """The usual spelling of `µg L-1`, `mg_m3` or `uS/cm @25C`; None for what is no familiar unit."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("μ", "u")
     plain = re.sub(r"(@|\bat\b) ?25.*| as \w+$|(?<=g) ?(n|p|c|o2|chl ?-?a?)(?= ?/)|per", "", plain[:80])
-    return _SPELLINGS.get(re.sub(r"[^\w%°]|_", "", plain).removesuffix("1"))
+    unit = _SPELLINGS.get(re.sub(r"[^\w%°]|_", "", plain).removesuffix("1"))
+    # Kept as written, so that `?g/L` counts as a unit, yet never converts as g/L.
+    return text.strip(" ()[]") if unit and _LOST_PREFIX.search(plain) else unit
+
+
+def basis_of(unit: str) -> str:
+    """What a concentration is expressed as: `NO3` for `mg/L as NO3`, `N` for `mg N/L`; else empty."""
+    found = re.search(r"(?i) as (\w+)$|(?<=g) ?([np])(?= ?/)", unit.strip())
+    return (found[1] or found[2]).upper() if found else ""
 
 
 def spelled(text: str) -> str:
@@ -54,8 +65,8 @@ def split_header(header: str) -> tuple[str, str | None]:
         return bracket[1], spelled(bracket[2])
     for gap in re.finditer(r"(?<=.)[\s_,/.]+(in )?", text):
         name, unit = text[: gap.start()], known_unit(text[gap.end() :])
-        # `tss_in` is more likely an inflow than a length.
-        if unit and (unit != "in" or "secchi" in name.lower()):
+        # `tss_in` and `biomass_dm` are more likely an inflow and dry matter than lengths.
+        if unit and (unit not in ("in", "dm") or "secchi" in name.lower()):
             return name, unit
     return text, None
 
@@ -80,7 +91,8 @@ def convert(values: Values, from_units: str, to_units: str) -> Values:
 
 def _parsed(unit: str) -> Any:
     text = unicodedata.normalize("NFKC", spelled(unit)).replace("−", "-")
-    if len(text) > 60 or re.search(r"\d[\W_]*\d", text):  # pint would evaluate a tower of powers
+    # pint would evaluate a tower of powers, and skip a character that it does not know.
+    if len(text) > 60 or re.search(r"\d[\W_]*\d", text) or _LOST_PREFIX.search(text):
         raise ValueError(unit)
     return _registry().parse_units(re.sub(r"(?<=[a-zA-Z])(-?\d)", r"**\1", text))
 

@@ -1,5 +1,7 @@
 """A target's values from a table of samples, in the target's units."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,7 @@ from wqscale.core.errors import InputError, unknown
 from wqscale.samples.files import as_cell
 from wqscale.samples.measurements import UNREADABLE
 from wqscale.samples.names import named, quantity_of
-from wqscale.samples.numbers import ABOVE, BELOW, read_numbers, without_codes
+from wqscale.samples.numbers import ABOVE, BELOW, read_numbers, refuse_unreadable, without_codes
 from wqscale.samples.units import convert, split_header
 
 __all__ = ["convert", "quantity_of", "target_values"]
@@ -76,11 +78,7 @@ def _readings(table: pd.DataFrame, header: str) -> pd.DataFrame:
         found = pd.DataFrame({"value": without_codes(values), "qualifier": "", "units": ""})
     else:
         found = read_numbers(pd.Series([as_cell(value) for value in column], dtype=object))
-        if (wrong := found["problem"] != "").any():
-            row = wrong.idxmax()
-            raise InputError(
-                f"{_describe(table, row)}: {column[row]!r:.60} in column {header!r} {found['problem'][row]}"
-            )
+        refuse_unreadable(found, column, header, partial(_describe, table))
     for kind in ("qualifier", "units"):
         if f"{header}_{kind}" in table:
             beside = [cell if isinstance(cell, str) else "" for cell in table[f"{header}_{kind}"]]
