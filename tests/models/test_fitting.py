@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from wqscale.core.errors import InputError
 from wqscale.models.compiled import from_arrays, to_arrays
 from wqscale.models.fitting import FitJob, check_parameters, fit_all
-from wqscale.models.regressors import study
+from wqscale.models.regressors import searching, study
 from wqscale.models.regressors.names import MODELS, PRETRAINED
+from wqscale.swarm import checkpoints
 from wqscale.swarm.settings import SearchSettings
 
 random = np.random.default_rng(0)
@@ -103,6 +104,23 @@ def test_the_default_search_scores_each_boosting_fit_at_several_lengths():
     assert (ours.search.params, ours.loss) == min(ours.search.history, key=lambda entry: entry[1])
     for tried, loss in ours.search.history[:2]:
         assert fit_all([job("adaboost", "none", params=tried, want_out_of_fold=True)])[0].loss == loss
+
+
+def test_a_brief_search_is_one_task_with_the_same_result(monkeypatch):
+    jobs = [job("random-forest", {"max_evals": 12}, params={"trees": 5}), job("svr", {"max_evals": 12})]
+    whole = fit_all(jobs)
+    monkeypatch.setattr(searching, "BRIEF", 0)
+    assert [each.search for each in fit_all(jobs)] == [each.search for each in whole]
+
+
+def test_a_finished_brief_search_is_not_repeated_after_an_interruption(tmp_path, monkeypatch):
+    with pytest.raises(KeyboardInterrupt), checkpoints(tmp_path):
+        (first,) = fit_all([job("svr", {"max_evals": 12})])
+        raise KeyboardInterrupt
+    monkeypatch.setattr(study.Study, "held_out", None)
+    with checkpoints(tmp_path):
+        assert fit_all([job("svr", {"max_evals": 12})])[0].search == first.search
+    assert not list(tmp_path.iterdir())
 
 
 def test_fixed_parameters_are_not_searched():

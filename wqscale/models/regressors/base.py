@@ -12,9 +12,11 @@ import numpy as np
 
 from wqscale.core.errors import InputError, unknown
 from wqscale.core.settings import Settings, plain_key
-from wqscale.models.compiled.base import Array, Compiled
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.base import Compiled
 from wqscale.models.regressors.job import FitJob, Fitted
 from wqscale.models.regressors.plans import Plan, Task
+from wqscale.models.regressors.searching import searching
 from wqscale.models.regressors.study import Fold, Memo, Study, by_row, evaluate, loss_of, with_extras
 from wqscale.swarm.driver import Problem, Result
 from wqscale.swarm.settings import SearchSettings
@@ -118,9 +120,10 @@ class Regressor(Fitter, Generic[P]):
             settings = settings.model_copy(update={"max_evals": settings.max_evals // len(extras)})
         usual = {self.key(name): value for name, value in self.describe(self.configure(fixed)).items()}
         start = {name: usual[self.key(name)] for name in space if usual.get(self.key(name)) is not None}
-        (search,) = yield [
-            Problem(evaluate, study, Space(space), settings, job.seed, self.budget(job), start, self.batch)
-        ]
+        problem = Problem(
+            evaluate, study, Space(space), settings, job.seed, self.budget(job), start, self.batch
+        )
+        search = yield from searching(problem, sum(len(train) for train, _ in job.folds))
         search = with_extras(search, extras) if free else search
         return study, self.configure(fixed | search.params), search
 

@@ -6,17 +6,16 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.spatial.distance import cdist
-from sklearn.svm import _libsvm
+from sklearn.svm import SVR
 
 from wqscale.core.errors import InputError
 from wqscale.core.settings import Settings
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Neighbours, RadialBasis
-from wqscale.models.compiled.base import Array
-from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation
+from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation, unchecked
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.study import Fold
 
-EPSILON_SVR = 3
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""
 
@@ -68,7 +67,7 @@ class SupportVectors(Regressor[SupportVectorParams]):
         centre, scale = standardisation(X)
         points, mean, spread = (X - centre) * scale, y.mean(), y.std() or 1.0
         gamma = params.gamma_for(X.shape[1])
-        support, weights, bias = _solve(points, (y - mean) / spread, params, kernel="rbf", gamma=gamma)
+        support, weights, bias = _solve(points, (y - mean) / spread, params, "rbf", gamma)
         return RadialBasis(
             centre, scale, points[support], weights * spread, bias * spread + mean, gamma, spread
         )
@@ -84,18 +83,19 @@ class SupportVectors(Regressor[SupportVectorParams]):
         for params in candidates:
             gamma = params.gamma_for(len(centre))
             np.exp(np.multiply(within, -gamma, out=kernel), out=kernel)
-            support, weights, bias = _solve(kernel, target, params, kernel="precomputed")
+            support, weights, bias = _solve(kernel, target, params, "precomputed", gamma)
             predictions.append((weights @ np.exp(-gamma * across[support]) + bias) * spread + mean)
         return predictions
 
 
-def _solve(X: Array, y: Array, params: SupportVectorParams, **kernel: Any) -> tuple[Array, Array, float]:
+def _solve(
+    X: Array, y: Array, params: SupportVectorParams, kernel: str, gamma: float
+) -> tuple[Array, Array, float]:
     """The rows that are support vectors, their weights, and the bias."""
-    # The solver behind scikit-learn's SVR, whose checks take five times as long as a small fit.
-    _libsvm.set_verbosity_wrap(0)
-    settings = {"svm_type": EPSILON_SVR, "C": params.c, "epsilon": params.epsilon, "tol": params.tol}
-    support, _, _, weights, bias, *_ = _libsvm.fit(X, y, cache_size=200, **settings, **kernel)
-    return support, weights[0], bias[0]
+    model = SVR(kernel=kernel, gamma=gamma, C=params.c, epsilon=params.epsilon, tol=params.tol)
+    with unchecked():
+        model.fit(X, y)
+    return model.support_, model.dual_coef_[0], model.intercept_[0]
 
 
 class NeighbourParams(Settings):

@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from wqscale.core.settings import Settings
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Network
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor, record_held_out
 from wqscale.models.regressors.job import FitJob, Fitted
 from wqscale.models.regressors.plans import Plan, Task, together
+from wqscale.models.regressors.searching import searching
 from wqscale.swarm.driver import Problem, Result
 from wqscale.swarm.settings import SearchSettings
 from wqscale.swarm.space import Space
@@ -98,9 +99,10 @@ class BackPropagation(Regressor[NetworkParams]):
         if swarms:
             bounds = {"low": -params.weight_range, "high": params.weight_range}
             space = Space({f"w{index}": bounds for index in range(_n_weights(job.X, params))})
-            (search,) = yield [
-                Problem(_starting_errors, _scaled(job.X, job.y), space, job.search, job.seed, WEIGHT_EVALS)
-            ]
+            problem = Problem(
+                _starting_errors, _scaled(job.X, job.y), space, job.search, job.seed, WEIGHT_EVALS
+            )
+            search = yield from searching(problem, len(job.y))
             start = np.array(list(search.params.values()))
         (network,) = yield [Task(partial(self.fit, job.X, job.y, params, job.seed, start))]
         return network, search

@@ -15,6 +15,8 @@ T = TypeVar("T")
 @dataclass
 class Task:
     call: Callable[[], Any]
+    on_result: Callable[[Any], None] | None = None
+    """Called on the driver as soon as the result is back, while the rest of the step goes on."""
 
 
 Plan = Generator[list[Problem | Task], list[Any], T]
@@ -55,12 +57,9 @@ def _run_tasks(tasks: dict[int, Task]) -> dict[int, Any]:
     done: dict[int, Any] = {}
     if tasks:
         with Runner() as runner, progress("Fitting", len(tasks)) as advance:
-            for index, result in runner.results((index, _fit, (task,)) for index, task in tasks.items()):
+            for index, result in runner.results((index, task.call, ()) for index, task in tasks.items()):
                 done[index] = result
+                if on_result := tasks[index].on_result:
+                    on_result(result)
                 advance(1)
     return done
-
-
-def _fit(task: Task) -> Any:
-    with one_thread():
-        return task.call()
