@@ -12,6 +12,7 @@ import pytest
 from catboost import CatBoostRegressor
 from hypothesis import given
 from hypothesis import strategies as st
+from llvmlite.binding import get_host_cpu_features
 from sklearn.ensemble import (
     AdaBoostRegressor,
     ExtraTreesRegressor,
@@ -27,6 +28,7 @@ from wqscale.core.errors import InputError
 from wqscale.models import compiled as kinds
 from wqscale.models.compiled import from_arrays, to_arrays
 from wqscale.models.compiled.stored import KINDS
+from wqscale.models.domain import Domain
 from wqscale.models.regressors import convert
 
 random = np.random.default_rng(0)
@@ -225,25 +227,60 @@ def test_a_damaged_description_is_refused(meta, message):
         from_arrays(meta, {})
 
 
+def test_symmetric_trees_with_more_thresholds_than_a_byte_can_count():
+    random = np.random.default_rng(2)
+    feature, threshold = random.integers(0, 2, (200, 5)), random.normal(size=(200, 5)).astype("f4")
+    leaves = random.normal(size=(200, 32))
+    leaf = ((PIXELS[feature] > threshold[..., None]) << np.arange(5)[:, None]).sum(axis=1)
+    found = kinds.SymmetricTrees(4, feature, threshold, leaves, 0).predict(PIXELS)
+    np.testing.assert_allclose(found, np.take_along_axis(leaves, leaf, 1).sum(axis=0), atol=1e-4)
+
+
 PREDICT = """
 import pickle, sys
-from wqscale.models.compiled.kernels import trees
-model, pixels, expected = pickle.load(open("case.pickle", "rb"))
-assert model.predict(pixels).tobytes() == expected.tobytes()
+import numpy as np
+from numba.core import event
+
+calls, pixels, expected, layouts = pickle.load(open("case.pickle", "rb"))
+inputs = [pixels]
+if layouts:
+    fixed = np.frombuffer(pixels.tobytes(), pixels.dtype).reshape(pixels.shape)
+    inputs += [fixed, pixels.astype(float), np.asfortranarray(pixels), pixels.repeat(2, axis=1)[:, ::2]]
+with event.install_recorder("numba:compile") as compilations:
+    for call, values in zip(calls, expected):
+        for features in inputs:
+            assert call(features).tobytes() == values.tobytes()
 assert not {"sklearn", "catboost", "xgboost"} & set(sys.modules)
-print(trees.__file__, len(trees.symmetric_trees.stats.cache_misses))
+print(sys.modules["wqscale"].__file__, bool(compilations.buffer))
 """
 
 
-def test_a_read_only_install_compiles_once_on_any_processor(tmp_path):
+def predict_elsewhere(folder, calls, environment, *, layouts=False):
+    """Check `calls` in a new process, and return where it found the package and whether it compiled."""
+    (folder / "case.pickle").write_bytes(pickle.dumps((calls, PIXELS, [c(PIXELS) for c in calls], layouts)))
+    printed = subprocess.check_output(
+        [sys.executable, "-c", PREDICT], cwd=folder, env=os.environ | environment
+    )
+    package, compiled = printed.decode().split()
+    return Path(package).parent, compiled == "True"
+
+
+def test_nothing_compiles_again_for_other_types_and_layouts(every_kind, tmp_path):
+    rows = np.split(np.arange(len(X)), 2)
+    calls = [model.predict for model in every_kind.values()] + [Domain.fit(X, np.ones(4), [rows]).outside]
+    assert not predict_elsewhere(tmp_path, calls, {}, layouts=True)[1]
+
+
+@pytest.mark.parametrize("extensions", ["", "+avx,+avx2"], ids=["any processor", "AVX2"])
+def test_a_read_only_install_compiles_once_and_agrees_on_other_processors(tmp_path, extensions):
+    if extensions and not get_host_cpu_features().get("avx2"):
+        pytest.skip("needs AVX2")
     package = shutil.copytree(
         Path(wqscale.__file__).parent, tmp_path / "wqscale", ignore=shutil.ignore_patterns("__pycache__")
     )
     (package / "models/compiled/kernels/__pycache__").touch()  # a file in the way stops even root
-    model = catboost(7, 5)[1]
-    (tmp_path / "case.pickle").write_bytes(pickle.dumps((model, PIXELS, model.predict(PIXELS))))
+    calls = [catboost(depth, 5)[1].predict for depth in (2, 7, 8)]
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
-    environment = os.environ | home | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    for compilations in "10":
-        printed = subprocess.check_output([sys.executable, "-c", PREDICT], cwd=tmp_path, env=environment)
-        assert printed.decode().split() == [str(package / "models/compiled/kernels/trees.py"), compilations]
+    environment = home | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": extensions}
+    for compiled in True, False:
+        assert predict_elsewhere(tmp_path, calls, environment) == (package, compiled)

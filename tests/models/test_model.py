@@ -19,6 +19,7 @@ from wqscale.models.domain import Domain
 from wqscale.models.interval import Interval
 from wqscale.models.metrics import score
 from wqscale.models.model import formula_model
+from wqscale.models.retrieval import from_stored, to_stored
 from wqscale.models.transform import Transform
 
 SPECTRUM = {"B04": 0.02, "B05": 0.03, "B08": 0.01, "B8A": 0.008, "B11": 0.002, "B12": 0.002}
@@ -163,6 +164,25 @@ def test_the_domain_equals_its_definition(seed, width):
     margin = cdist(scaled_pixels, scaled).min(axis=1) - min(upper + 1.5 * (upper - lower), training.max())
     outside = Domain.fit(samples, weights, [halves, halves[::-1]]).outside(pixels.T)
     assert np.array_equal(outside[abs(margin) > 1e-4], margin[abs(margin) > 1e-4] > 0)
+
+
+def test_a_pixels_domain_does_not_depend_on_its_neighbours():
+    random = np.random.default_rng(0)
+    samples = random.normal(size=(500, 3)).astype(np.float32)
+    domain = Domain.fit(samples, np.ones(3), [np.split(np.arange(500), 2)])
+    drifting = 3 * np.sin(0.01 * np.arange(2000) * [[1], [0.7], [0.4]]) + random.normal(0, 0.1, (3, 2000))
+    outside = domain.outside(drifting)
+    assert 0.1 < outside.mean() < 0.9
+    assert outside.tolist() == [domain.outside(pixel[:, None])[0] for pixel in drifting.T]
+
+
+@pytest.mark.parametrize("part", ["columns", "centre", "points"])
+def test_a_damaged_domain_is_refused(model, part):
+    stored, arrays = to_stored(model.retrieval)
+    array = arrays[f"domain.{part}"]
+    arrays[f"domain.{part}"] = array + 99 if part == "columns" else array[..., 1:]
+    with pytest.raises(InputError, match="not valid"):
+        from_stored(stored, arrays).apply(np.zeros((len(model.features.names), 1), np.float32))
 
 
 def test_a_model_of_the_first_format_still_opens():

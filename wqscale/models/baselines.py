@@ -6,18 +6,15 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from wqscale.core.errors import InputError
 from wqscale.features.candidates import algorithms_for
-from wqscale.models.domain import Folds
+from wqscale.models.arrays import Folds, Index, Values
 from wqscale.models.model import formula_model
 from wqscale.models.rows import Rows
 from wqscale.models.splits import metres
 
-Values = NDArray[np.float64]
-Index = NDArray[np.intp]
 Predictor = Callable[[Values, Index, Index], Values]
 """From the target on the training rows, those rows and the test rows, to values for the test rows."""
 

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Folds = list[tuple[NDArray[np.intp], NDArray[np.intp]]]
+from wqscale.models.arrays import Folds
+from wqscale.models.compiled.base import checked, ensure, number
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Domain:
     """The pixels within `radius` of a training point, once features are standardised and weighted."""
 
@@ -20,6 +21,13 @@ class Domain:
     points: NDArray[np.float32]
     """`(point, feature)`, already scaled"""
     radius: float
+
+    def __post_init__(self) -> None:
+        self.columns, self.radius = checked(self.columns, np.int64, None), number(self.radius)
+        width = len(self.columns)
+        self.centre, self.scale = (checked(each, np.float32, width) for each in (self.centre, self.scale))
+        self.points = checked(self.points, np.float32, None, width)
+        ensure(self.points.size and self.columns.min() >= 0, "its area of applicability is broken")
 
     @classmethod
     def fit(cls, features: NDArray[np.float32], importance: NDArray[np.float64], folds: Folds) -> Self:
@@ -35,11 +43,15 @@ class Domain:
         distances = np.concatenate([KDTree(points[train]).query(points[test])[0] for train, test in folds])
         lower, upper = np.quantile(distances, [0.25, 0.75])
         radius = min(upper + 1.5 * (upper - lower), distances.max())
-        return cls(columns.astype(np.int64), centre, scale, np.unique(points, axis=0), float(radius))
+        return cls(columns, centre, scale, np.unique(points, axis=0), radius)
 
     def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
         """`features` is `(feature, pixel)`."""
-        from wqscale.models.domain_kernel import beyond_radius
+        from wqscale.models.compiled.kernels.domain import beyond_radius, in_groups
 
-        features = np.ascontiguousarray(features)
-        return beyond_radius(features, self.columns, self.centre, self.scale, self.points, self.radius)
+        ensure(self.columns.max() < len(features), "its area of applicability needs other features")
+        features, out = np.require(features, np.float32, ["C", "A", "W"]), np.zeros(features.shape[1], bool)
+        beyond_radius(
+            features, self.columns, self.centre, self.scale, *in_groups(self.points), self.radius, out
+        )
+        return out

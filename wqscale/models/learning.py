@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wqscale.models import auto
+from wqscale.models.arrays import Index
 from wqscale.models.design import Design
 from wqscale.models.fitting import FitJob, Fitted, fit_all
 from wqscale.models.regressors.names import PRETRAINED
@@ -15,8 +16,6 @@ from wqscale.models.retrieval import Learned
 from wqscale.models.selection import distinct, select
 from wqscale.models.splits import FEWEST_TO_FIT, Splitter
 from wqscale.models.transform import Transform
-
-Index = NDArray[np.intp]
 
 REACH = 2.0
 """`auto` gives values up to this factor beyond those of its samples."""

@@ -10,11 +10,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from wqscale.core.errors import InputError
-from wqscale.models.domain import Folds
+from wqscale.models.arrays import Folds, Index
 from wqscale.models.rows import Rows
 from wqscale.models.settings import SPLITS, SplitSettings
 
-Groups = NDArray[np.intp]
+Groups = Index
 
 GROUP_NAMES = {
     "date": "dates",
@@ -76,7 +76,7 @@ class Splitter:
             natural = self._natural(folds[0][1])
         return self._checked(folds, kind, held_out, "date" if settings.dates else natural)
 
-    def inner(self, train: NDArray[np.intp]) -> Folds:
+    def inner(self, train: Index) -> Folds:
         """Folds over positions in `train`, grouped as the outer ones are wherever that is possible."""
         asked = "random" if self.settings.per_date else self.settings.by
         usable = asked in GROUP_NAMES and self._divides(asked, train, 3)
@@ -112,7 +112,7 @@ class Splitter:
             return passes if passes.any() or self.settings.by != "date" else labels
         return labels
 
-    def _natural(self, rows: NDArray[np.intp], fewest: int = 2) -> str:
+    def _natural(self, rows: Index, fewest: int = 2) -> str:
         """What a map will meet that these rows can stand for."""
         for kind in "date", "waterbody", "site", "block":
             if self._divides(kind, rows, fewest):
@@ -120,7 +120,7 @@ class Splitter:
                 return "block" if survey and self._divides("block", rows, fewest) else kind
         return "random"
 
-    def _divides(self, kind: str, rows: NDArray[np.intp], fewest: int) -> bool:
+    def _divides(self, kind: str, rows: Index, fewest: int) -> bool:
         groups = self.groups(kind)
         return groups is not None and _balanced(groups[rows], fewest)
 
@@ -152,7 +152,7 @@ class Splitter:
             )
         return [_sides(dates.isin(named).to_numpy())]
 
-    def _per_date(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    def _per_date(self) -> Iterator[tuple[Index, Index]]:
         self._require("date")
         dates, random = _codes(self.context["date"]), np.random.default_rng(self.seed)
         for _ in range(self.settings.repeats):
@@ -237,13 +237,11 @@ def _balanced(groups: Groups, fewest: int) -> bool:
     )
 
 
-def _sides(held_out: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _sides(held_out: NDArray[np.bool_]) -> tuple[Index, Index]:
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def _k_fold(
-    groups: Groups, folds: int, random: np.random.Generator
-) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+def _k_fold(groups: Groups, folds: int, random: np.random.Generator) -> Iterator[tuple[Index, Index]]:
     """Groups in random order, each to the fold with the fewest rows so far."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     filled, fold_of = np.zeros(min(folds, len(sizes))), np.empty(len(sizes), int)
@@ -253,9 +251,7 @@ def _k_fold(
     return (_sides(fold_of[groups] == fold) for fold in range(len(filled)))
 
 
-def _share(
-    groups: Groups, share: float, random: np.random.Generator
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _share(groups: Groups, share: float, random: np.random.Generator) -> tuple[Index, Index]:
     order = random.permutation(groups.max() + 1)
     held = np.cumsum(np.bincount(groups)[order])[:-1]
     return _sides(np.isin(groups, order[: np.abs(held - share * len(groups)).argmin() + 1]))

@@ -14,12 +14,13 @@ from wqscale.features.featureset import FeatureSet
 from wqscale.features.named import ALGORITHMS
 from wqscale.features.preparation import swir_bands
 from wqscale.imagery.area import DEFAULT_NAME
+from wqscale.models.arrays import Index
 from wqscale.models.baselines import MEDIAN, POSITION
 from wqscale.models.depth import bottom_visible
 from wqscale.models.design import Design, glint_for
 from wqscale.models.domain import Domain
 from wqscale.models.evidence import importance, training_evidence
-from wqscale.models.learning import Index, Lesson, learn
+from wqscale.models.learning import Lesson, learn
 from wqscale.models.model import Model
 from wqscale.models.rows import Rows
 from wqscale.models.settings import TargetSettings

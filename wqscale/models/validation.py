@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wqscale.models.arrays import Index, Values
 from wqscale.models.baselines import MEDIAN, POSITION, PositionAndSeason, published
 from wqscale.models.interval import Interval
 from wqscale.models.learning import Lesson
@@ -18,8 +19,6 @@ from wqscale.models.rows import PLACE_COLUMNS, Rows
 from wqscale.models.splits import Split, Splitter
 from wqscale.models.transform import Transform
 from wqscale.models.verdict import RIVALS, judge
-
-Values = NDArray[np.float64]
 
 COVERAGE_PARTS = 10
 
@@ -62,7 +61,7 @@ class Validation:
         return cls(rows, split, scale, models, baselines)
 
     @cached_property
-    def tested(self) -> NDArray[np.intp]:
+    def tested(self) -> Index:
         return np.concatenate([test for _, test in self.split.folds])
 
     @cached_property

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError
-
-Array = NDArray[Any]
+from wqscale.models.arrays import Array
 
 
 class Compiled(ABC):

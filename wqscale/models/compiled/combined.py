@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wqscale.models.compiled.base import Array, Compiled, checked, ensure, number
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.base import Compiled, checked, ensure, number
 from wqscale.models.compiled.smooth import Linear
 
 

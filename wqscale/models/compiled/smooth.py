@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wqscale.models.compiled.base import Array, Compiled, checked, ensure, number
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.base import Compiled, checked, ensure, number
 
 FLOAT32_LIMIT = 30
 """Weights this many times the target's spread, or points this many kernel widths from the centre, would

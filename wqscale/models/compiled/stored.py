@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from wqscale.core.errors import InputError
-from wqscale.models.compiled.base import Array, Compiled
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.base import Compiled
 from wqscale.models.compiled.combined import Blend, Columns, Foreign, Limited, Ratio, Stack
 from wqscale.models.compiled.smooth import Linear, Neighbours, Network, RadialBasis
 from wqscale.models.compiled.trees import SymmetricTrees, TreeMedian, TreeSum

@@ -1,27 +1,56 @@
 """Ensembles of decision trees."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wqscale.models.compiled.base import Array, Compiled, checked, ensure, number
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.base import Compiled, checked, ensure, number
 
 PADDING = 32
 """Kernels read tables a whole vector at a time."""
 
 
+class _Thresholds(NamedTuple):
+    """Each feature's distinct thresholds, as a binary search tree."""
+
+    table: Array
+    roots: Array
+    counts: Array
+
+
+def _ranked(feature: Array, threshold: Array, n_features: int) -> tuple[Array, _Thresholds]:
+    """Each split's rank among the thresholds of its feature, and those thresholds."""
+    rank, tables, counts = np.zeros(feature.shape, np.int64), [], []
+    for index in range(n_features):
+        distinct, rank[feature == index] = np.unique(threshold[feature == index], return_inverse=True)
+        levels = len(distinct).bit_length()
+        full = np.pad(distinct, (0, 2**levels - 1 - len(distinct)), constant_values=np.inf)
+        tables += [full[2**level - 1 :: 2 ** (level + 1)] for level in reversed(range(levels))]
+        counts.append(len(distinct))
+    roots = np.cumsum([0, *(2 ** count.bit_length() - 1 for count in counts[:-1])])
+    table = np.concatenate([*tables, np.zeros(PADDING)], dtype=np.float32)
+    return rank, _Thresholds(table, roots, np.array(counts))
+
+
 class _Layout(NamedTuple):
     """Trees as the kernels read them."""
 
+    thresholds: _Thresholds
     splits: Array
     """Tree by tree, parents first: a split's first leaf, first leaf on the right, end, and threshold."""
     leaf_starts: Array
     leaves: Array
-    thresholds: Array
-    feature_starts: Array
+
+    def run(self, features: Array, weights: ArrayLike = (), n_ranks: int = 0) -> Array:
+        from wqscale.models.compiled.kernels.trees import tree_ensemble
+
+        out, trees = np.empty(features.shape[1], np.float32), (self.splits, self.leaf_starts, self.leaves)
+        tree_ensemble(features, *self.thresholds, *trees, np.array(weights, np.uint32), n_ranks, out)
+        return out
 
 
 @dataclass(eq=False)
@@ -76,44 +105,10 @@ class _Trees(Compiled):
 
         order = np.concatenate(levels)
         order = order[np.argsort(tree_start[order], kind="stable")]
-        position, thresholds, feature_starts = self._sort_thresholds(order)
+        rank, thresholds = _ranked(self.feature[order], self.value[order], self.n_features)
+        position = np.r_[0, np.cumsum(thresholds.counts + 1)][self.feature[order]] + rank
         splits = np.stack([first[order], first[right[order]], (first + n_leaves)[order], position], axis=1)
-        return _Layout(splits.astype(np.uint32), leaf_starts, leaves, thresholds, feature_starts)
-
-    def _sort_thresholds(self, splits: Array) -> tuple[Array, Array, Array]:
-        """Each split's place in a list of all features' thresholds, that list, and each feature's start."""
-        feature, threshold = self.feature[splits], self.value[splits]
-        position, tables, starts = np.zeros(len(splits), np.int64), [], [0]
-        for index in range(self.n_features):
-            distinct, rank = np.unique(threshold[feature == index], return_inverse=True)
-            position[feature == index] = starts[-1] + rank
-            tables += [distinct, np.array([np.inf])]
-            starts.append(starts[-1] + len(distinct) + 1)
-        return position, np.concatenate([*tables, np.zeros(PADDING)], dtype=np.float32), np.array(starts)
-
-
-def _blocks(layout: _Layout, features: Array, n_rows: int) -> Iterator[tuple[slice, Array]]:
-    """Each block's pixels, and the trees' values for it: summed in one row, or in a row for each tree."""
-    from wqscale.models.compiled.kernels.trees import BLOCK, add_trees, sort_block
-
-    block = np.zeros((len(features), BLOCK), np.float32)
-    set_of = np.zeros(len(layout.thresholds), np.uint32)
-    sets = _pixel_sets(len(features) * (BLOCK + 1))
-    beyond, digits = _pixel_sets(np.diff(layout.leaf_starts).max() + 1), _pixel_sets(32)
-    scratch = np.zeros((2, BLOCK), np.uint32)
-    for start in range(0, features.shape[1], BLOCK):
-        pixels = slice(start, min(start + BLOCK, features.shape[1]))
-        block[:, : pixels.stop - start] = features[:, pixels]
-        out = np.zeros((n_rows, BLOCK), np.float32)
-        sort_block(block, layout.thresholds, layout.feature_starts, set_of, sets, scratch)
-        add_trees(layout.splits, layout.leaf_starts, layout.leaves, set_of, sets, beyond, digits, out)
-        yield pixels, out
-
-
-def _pixel_sets(count: int) -> Array:
-    """Room for sets of 512 pixels, each on its own cache line."""
-    room = np.empty((count + 1) * 32, np.uint16)
-    return room[-room.ctypes.data % 64 // 2 :][: count * 32].reshape(count, 32)
+        return _Layout(thresholds, splits.astype(np.uint32), leaf_starts, leaves)
 
 
 @dataclass(eq=False)
@@ -131,10 +126,7 @@ class TreeSum(_Trees):
         return self._lay_out(self.value)
 
     def _predict(self, features: Array) -> Array:
-        out = np.empty(features.shape[1], np.float32)
-        for pixels, sums in _blocks(self._layout, features, 1):
-            out[pixels] = sums[0, : pixels.stop - pixels.start]
-        return out + np.float32(self.bias)
+        return self._layout.run(features) + np.float32(self.bias)
 
 
 @dataclass(eq=False)
@@ -157,15 +149,8 @@ class TreeMedian(_Trees):
         return self._lay_out(np.searchsorted(self._levels, self.value))
 
     def _predict(self, features: Array) -> Array:
-        from wqscale.models.compiled.kernels.trees import BLOCK, weighted_median
-
-        weights = np.round(self.weights / self.weights.sum() * 2**31).astype(np.uint32)  # sums are then exact
-        half = (int(weights.sum()) + 1) // 2
-        out, median = np.empty(features.shape[1], np.intp), np.empty(BLOCK, np.float32)
-        for pixels, ranks in _blocks(self._layout, features, len(weights)):
-            weighted_median(ranks, weights, half, len(self._levels), median)
-            out[pixels] = median[: pixels.stop - pixels.start]
-        return self._levels[out]
+        weights = np.round(self.weights / self.weights.sum() * 2**31)  # whole numbers, whose sums are exact
+        return self._levels[self._layout.run(features, weights, len(self._levels)).astype(np.intp)]
 
 
 @dataclass(eq=False)
@@ -192,13 +177,20 @@ class SymmetricTrees(Compiled):
         return n_features == self.n_features
 
     @cached_property
-    def _table(self) -> Array:
-        return np.pad(self.leaves.ravel(), (0, PADDING))
+    def _layout(self) -> tuple[Array, ...]:
+        feature = self.feature[:, ::-1].copy()
+        rank, thresholds = _ranked(feature, self.threshold[:, ::-1], self.n_features)
+        narrowest = np.min_scalar_type(max(thresholds.counts.max(), self.leaves.shape[1] - 1))
+        by_sixteen = np.pad(self.leaves, ((0, 0), (0, -self.leaves.shape[1] % 16)))
+        planes = (
+            by_sixteen.view(np.uint8).reshape(-1, 16, 4).swapaxes(1, 2).reshape(-1, 4 * by_sixteen.shape[1])
+        )
+        return *thresholds, feature, rank.astype(narrowest), np.pad(self.leaves.ravel(), (0, PADDING)), planes
 
     def _predict(self, features: Array) -> Array:
         from wqscale.models.compiled.kernels.trees import symmetric_trees
 
         out = np.empty(features.shape[1], np.float32)
-        symmetric_trees(features, self.feature, self.threshold, self._table, out)
+        symmetric_trees(features, *self._layout, out)
         out += np.float32(self.bias)
         return out

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from wqscale.core.settings import Settings
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor, affordable, log_range
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.study import Fold

@@ -8,8 +8,8 @@ from catboost import CatBoostError, Pool
 from pydantic import Field
 
 from wqscale.core.errors import InputError
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import log_range
 from wqscale.models.regressors.boosting import Boosting, BoostingParams
 from wqscale.models.regressors.convert import from_catboost

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import SymmetricTrees, TreeMedian, TreeSum
-from wqscale.models.compiled.base import Array
 
 Nodes = tuple[Array, Array, Array]
 """Children, features, and thresholds or leaf values."""

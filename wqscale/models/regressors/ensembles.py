@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from wqscale.core.errors import InputError, unknown
+from wqscale.models.arrays import Array, Folds
 from wqscale.models.compiled import Blend, Linear, Stack
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Fitter, Regressor, record_held_out
-from wqscale.models.regressors.job import FitJob, Fitted, Folds
+from wqscale.models.regressors.job import FitJob, Fitted
 from wqscale.models.regressors.plans import Plan, together
 from wqscale.models.regressors.registry import fitter_for
 

@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.base import clone
 
 from wqscale.core.errors import InputError, unknown
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Foreign
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor
 from wqscale.models.regressors.job import FitJob
 

@@ -9,8 +9,8 @@ from pydantic import Field, StrictInt
 from sklearn.tree import DecisionTreeRegressor
 
 from wqscale.core.settings import Settings
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import TreeSum
-from wqscale.models.compiled.base import Array
 from wqscale.models.compiled.kernels import kernel
 from wqscale.models.regressors.base import Regressor, log_range, unchecked
 from wqscale.models.regressors.convert import from_forest

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from wqscale.models.compiled.base import Array, Compiled
+from wqscale.models.arrays import Array, Folds
+from wqscale.models.compiled.base import Compiled
 from wqscale.swarm.driver import Result
 from wqscale.swarm.settings import SearchSettings
 
 Loss = Literal["mse", "mae", "r2"]
-Folds = list[tuple[Array, Array]]
 
 
 @dataclass

@@ -7,8 +7,8 @@ from pydantic import Field
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import log_range, unchecked
 from wqscale.models.regressors.boosting import Boosting, BoostingParams
 from wqscale.models.regressors.convert import from_adaboost, from_gradient_boosting

@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field
 from wqscale.core.errors import InputError
 from wqscale.core.sensors import Sensor
 from wqscale.core.settings import Settings, plain_key
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Blend, Compiled, Limited, Network, Ratio
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.base import Regressor
 from wqscale.models.regressors.depth import require_bands
 from wqscale.models.regressors.job import FitJob, Fitted

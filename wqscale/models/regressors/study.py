@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wqscale.core.resources import one_thread
-from wqscale.models.compiled.base import Array
-from wqscale.models.regressors.job import Folds, Loss
+from wqscale.models.arrays import Array, Folds
+from wqscale.models.regressors.job import Loss
 from wqscale.swarm.driver import Evaluation, Result
 
 if TYPE_CHECKING:

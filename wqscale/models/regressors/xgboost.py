@@ -6,8 +6,8 @@ import numpy as np
 import xgboost
 from pydantic import Field
 
+from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
-from wqscale.models.compiled.base import Array
 from wqscale.models.regressors.boosting import Boosting, BoostingParams
 from wqscale.models.regressors.convert import from_xgboost, xgboost_trees
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 from wqscale.core.progress import log
 
@@ -20,3 +21,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     except RuntimeError:
         log.warning("no folder is writable, so every run compiles anew; set NUMBA_CACHE_DIR to one that is")
     return jit
+
+
+helper = register_jitable(error_model="numpy")
+"""For a function that only kernels call. It is compiled and cached within them."""

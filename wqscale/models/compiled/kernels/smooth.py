@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from wqscale.models.compiled.base import Array
-from wqscale.models.compiled.kernels import kernel
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.kernels import helper, kernel
 from wqscale.models.compiled.kernels.lanes import LANES, anywhere, exp2, load, spread, store, where
 
 TWO_OVER_LN_2 = 2 / np.log(2)
 
 
-@kernel
+@helper
 def read_block(features: Array, start: int, centre: Array, scale: Array, block: Array) -> int:
     """Scale the next pixels into `block`, and return how many there were."""
     count = min(LANES, features.shape[1] - start)

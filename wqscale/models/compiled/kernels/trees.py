@@ -5,60 +5,86 @@ split lies between two leaves, and the set of pixels that end up to its right fo
 it in one operation. Those sets then give the binary digits of every pixel's leaf number.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy import float32, uint16, uint32
 
-from wqscale.models.compiled.base import Array
-from wqscale.models.compiled.kernels import kernel
-from wqscale.models.compiled.kernels.lanes import LANES, load, spread, store, take, where
+from wqscale.models.arrays import Array
+from wqscale.models.compiled.kernels import helper, kernel
+from wqscale.models.compiled.kernels.lanes import LANES, MANY_LANES, load, load_many, spread, store, where
+from wqscale.models.compiled.kernels.lookup import shuffles_bytes, take, take_by_bytes
 
 BLOCK = 16 * LANES
 GROUPS = BLOCK // LANES
 
 
-@kernel
-def sort_block(
-    block: Array, thresholds: Array, feature_starts: Array, set_of: Array, sets: Array, scratch: Array
-) -> None:
-    """Make `sets[set_of[t]]` the pixels above threshold t. Each feature's thresholds ascend to infinity."""
-    for feature in range(len(block)):
-        first, end = feature_starts[feature], feature_starts[feature + 1]
-        if end - first == 1:
-            continue
+@helper
+def aligned(rows: int, columns: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector lies across two."""
+    room = np.zeros(rows * columns + 64, dtype)
+    first = (64 - np.int64(room.ctypes.data) % 64) // room.itemsize
+    return room[first : first + rows * columns].reshape(rows, columns)
+
+
+@helper
+def copy_block(features: Array, start: int, block: Array) -> int:
+    """Copy the next pixels into `block`, and return how many there were."""
+    count = min(BLOCK, features.shape[1] - start)
+    for f in range(len(features)):
+        for i in range(count):
+            block[f, i] = features[f, np.uint64(start + i)]
+    return count
+
+
+@helper
+def rank_block(values: Array, start: int, table: Array, root: int, count: int, ranks: Array) -> None:
+    """For the pixels from `start`, how many of `count` thresholds lie below each.
+
+    They are a binary search tree, stored level by level from `table[root]`.
+    """
+    for i in range(0, BLOCK, LANES):
+        store(ranks, i, spread(uint32(0)))
+    width = 1
+    while width <= count:
         for i in range(0, BLOCK, LANES):
-            store(scratch, i, spread(uint32(0)))
-        left = end - first
-        while left > 1:  # count the thresholds below each pixel, by bisection
-            half = left >> 1
-            for i in range(0, BLOCK, LANES):
-                below = load(scratch, i)
-                probe = take(thresholds, first + half - 1, end - first - left + 1, below)
-                store(scratch, i, where(load(block, feature * BLOCK + i) > probe, below + half, below))
-            left -= half
+            node = load(ranks, i)
+            above = load(values, start + i) > take(table, root + width - 1, width, node)
+            store(ranks, i, where(above, node + node + 1, node + node))
+        width *= 2
 
-        for t in range(first, end):  # a counting sort, highest pixel first
-            set_of[np.uint64(t)] = 0
-        for i in range(BLOCK):
-            set_of[first + scratch[0, i]] += 1
-        empty = feature * (BLOCK + 1)
-        total = empty
-        for t in range(end - 1, first - 1, -1):
-            total += set_of[np.uint64(t)]
-            set_of[np.uint64(t)] = total
-        for i in range(BLOCK):
-            t = first + scratch[0, i]
-            set_of[t] -= 1
-            scratch[1, set_of[t] - empty] = i
 
+@helper
+def sort_block(block: Array, table: Array, roots: Array, counts: Array, set_of: Array, sets: Array) -> None:
+    """Make `sets[set_of[t]]` the pixels above threshold t. Each feature has an entry beyond its last."""
+    ranks = aligned(1, BLOCK, uint32)[0]
+    end = used = 0
+    for feature in range(len(block)):
+        own = set_of[end : end + counts[feature] + 1]
+        end += len(own)
+        if len(own) == 1:
+            continue
+        rank_block(block, feature * BLOCK, table, roots[feature], counts[feature], ranks)
+        # Only the ranks that occur get a set, highest first, after an empty one.
+        own[:] = 0
+        for i in range(BLOCK):
+            own[ranks[i]] = 1
+        empty = used
+        for t in range(len(own) - 1, -1, -1):
+            own[np.uint64(t)], used = used, used + own[np.uint64(t)]
+        used += 1
         members = spread(uint16(0))
-        store(sets, empty * LANES, members)
-        for rank in range(BLOCK):
-            pixel = scratch[1, rank]
-            members = where(uint32(1 << (pixel >> 4)), members | (1 << (pixel & 15)), members)
-            store(sets, (empty + rank + 1) * LANES, members)
+        for index in range(empty, used):
+            store(sets, index * LANES, members)
+        for bit in range(16):  # neighbours are alike, and would queue for one word
+            for word in range(LANES):
+                sets[own[ranks[16 * word + bit]] + np.uint64(1), word] |= uint16(1 << bit)
+        for index in range(empty, used):
+            members = members | load(sets, index * LANES)
+            store(sets, index * LANES, members)
 
 
-@kernel
+@helper
 def add_trees(
     splits: Array,
     leaf_starts: Array,
@@ -103,9 +129,10 @@ def add_trees(
             store(out, at, load(out, at) + take(leaves, first, count, leaf))
 
 
-@kernel
-def weighted_median(ranks: Array, weights: Array, half: int, n_ranks: int, out: Array) -> None:
-    """For each column, the greatest rank with less than `half` of the weight below it."""
+@helper
+def weighted_median(ranks: Array, weights: Array, n_ranks: int) -> None:
+    """Put in the first row each column's greatest rank with less than half of the weight below it."""
+    half = (np.int64(weights.sum()) + 1) // 2
     for i in range(0, BLOCK, LANES):
         median = spread(float32(0))
         step = 1
@@ -117,28 +144,77 @@ def weighted_median(ranks: Array, weights: Array, half: int, n_ranks: int, out: 
                 below = where(load(ranks, tree * BLOCK + i) < trial, below + weights[tree], below)
             median = where(below < half, trial, median)
             step >>= 1
-        store(out, i, median)
+        store(ranks, i, median)
 
 
 @kernel
-def symmetric_trees(features: Array, feature: Array, threshold: Array, leaves: Array, out: Array) -> None:
-    """Trees that ask one question at each depth, whose answers are the binary digits of the leaf number."""
-    n_trees, depth = feature.shape
-    block = np.zeros((len(features), LANES), float32)
-    sums = np.empty(LANES, float32)
-    for start in range(0, len(out), LANES):
-        count = min(LANES, len(out) - start)
-        for f in range(len(features)):
-            for i in range(count):
-                block[f, i] = features[f, np.uint64(start + i)]
-        total = spread(float32(0))
-        for tree in range(n_trees):
-            leaf, value = spread(uint32(0)), spread(uint32(1))
-            for level in range(depth):
-                above = load(block, feature[tree, level] * LANES) > threshold[tree, level]
-                leaf = where(above, leaf | value, leaf)
-                value = value + value
-            total = total + take(leaves, tree << depth, 1 << depth, leaf)
-        store(sums, 0, total)
+def tree_ensemble(
+    features: Array,
+    table: Array,
+    roots: Array,
+    counts: Array,
+    splits: Array,
+    leaf_starts: Array,
+    leaves: Array,
+    weights: Array,
+    n_ranks: int,
+    out: Array,
+) -> None:
+    """The sum of the trees' leaves or, given the trees' `weights`, the median of leaves that are ranks."""
+    block, set_of = aligned(len(features), BLOCK, float32), np.zeros(counts.sum() + len(counts), uint32)
+    sets, digits = aligned(len(features) * (BLOCK + 1), LANES, uint16), aligned(32, LANES, uint16)
+    beyond = aligned((leaf_starts[1:] - leaf_starts[:-1]).max() + 1, LANES, uint16)
+    values = aligned(max(1, len(weights)), BLOCK, float32)
+    for start in range(0, len(out), BLOCK):
+        count = copy_block(features, start, block)
+        sort_block(block, table, roots, counts, set_of, sets)
+        values[:] = 0
+        add_trees(splits, leaf_starts, leaves, set_of, sets, beyond, digits, values)
+        if len(weights):
+            weighted_median(values, weights, n_ranks)
         for i in range(count):
-            out[np.uint64(start + i)] = sums[i]
+            out[np.uint64(start + i)] = values[0, i]
+
+
+@kernel
+def symmetric_trees(
+    features: Array,
+    table: Array,
+    roots: Array,
+    counts: Array,
+    feature: Array,
+    rank: Array,
+    leaves: Array,
+    planes: Array,
+    out: Array,
+) -> None:
+    """Trees that ask one question at each depth, whose answers are the leaf's binary digits, highest first.
+
+    They compare ranks, in the type of `rank`: usually bytes, of which a register holds the most.
+    """
+    n_trees, depth = feature.shape
+    block, wide = aligned(len(features), BLOCK, float32), aligned(1, BLOCK, uint32)[0]
+    ranks, numbers = aligned(len(features), BLOCK, rank.dtype), aligned(1, BLOCK, rank.dtype)
+    sums, zero, size = aligned(1, BLOCK, float32), load_many(numbers, 0) & 0, 1 << depth
+    for start in range(0, len(out), BLOCK):
+        count = copy_block(features, start, block)
+        for f in range(len(features)):
+            rank_block(block, f * BLOCK, table, roots[f], counts[f], wide)
+            for i in range(BLOCK):
+                ranks[f, i] = wide[i]
+        sums[:] = 0
+        for tree in range(n_trees):
+            for i in range(0, BLOCK, MANY_LANES):
+                leaf = zero
+                for level in range(depth):
+                    above = load_many(ranks, feature[tree, level] * BLOCK + i) > rank[tree, level]
+                    leaf = leaf + leaf + where(above, 1, zero)
+                store(numbers, i, leaf)
+            for i in range(0, BLOCK, LANES):
+                if shuffles_bytes(size):
+                    value = take_by_bytes(planes, tree * planes.shape[1], size, load(numbers, i))
+                else:
+                    value = take(leaves, tree * size, size, load(numbers, i))
+                store(sums, i, load(sums, i) + value)
+        for i in range(count):
+            out[np.uint64(start + i)] = sums[0, i]
