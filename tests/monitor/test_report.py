@@ -63,6 +63,24 @@ def raster(path):
         return file.read(1)
 
 
+def files_read(monkeypatch):
+    """Grows by a file's link whenever a reader comes to that file for the first time."""
+    seen, links = set(), []
+
+    def noting(method, link_of):
+        def noted(reader, file, *arguments):
+            if (reader, link_of(file)) not in seen:
+                seen.add((reader, link_of(file)))
+                links.append(link_of(file))
+            return method(reader, file, *arguments)
+
+        return noted
+
+    monkeypatch.setattr(Reader, "use", noting(Reader.use, str))
+    monkeypatch.setattr(Reader, "read_window", noting(Reader.read_window, lambda asset: asset.href))
+    return links
+
+
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lakes")
@@ -153,8 +171,7 @@ def test_a_new_pass_is_all_that_is_read_and_the_result_equals_a_fresh_run(tmp_pa
     out = run(tmp_path)
     before, items = modified(out), json.loads((tmp_path / "items.json").read_text())["features"]
     catalog(tmp_path, [*items, scene(tmp_path, TIMES[-1])])
-    opened, use = set(), Reader.use
-    monkeypatch.setattr(Reader, "use", lambda self, href, action: opened.add(href) or use(self, href, action))
+    opened = files_read(monkeypatch)
     run(tmp_path)
     assert opened
     assert all("2022-08-15" in href or "20220815" in href for href in opened)
@@ -167,6 +184,39 @@ def test_a_new_pass_is_all_that_is_read_and_the_result_equals_a_fresh_run(tmp_pa
     assert [
         path.name for path in files if path.read_bytes() != (out / path.relative_to(fresh)).read_bytes()
     ] == []
+
+
+def test_neighbours_share_the_reading_of_true_colour_and_a_lost_scene_is_tried_again(tmp_path, monkeypatch):
+    write_pipeline(tmp_path, TIMES[:2], NAMES[:2])
+    run_pipeline(read_pipeline(tmp_path), "map")
+    green = tmp_path / "scene-2017-05-15/B03.tif"
+    hidden = green.rename(tmp_path / "hidden")
+    opened = files_read(monkeypatch)
+    out = run(tmp_path)
+    assert opened.count(str(tmp_path / "scene-2017-08-15/B03.tif")) == 1
+    assert (out / "report.html").read_text().count("not available") == 2
+    hidden.rename(green)
+    (out / "report.html").unlink()
+    assert "not available" not in (run(tmp_path) / "report.html").read_text()
+
+
+def test_a_report_that_was_cut_short_leaves_no_raster_of_other_settings(tmp_path, monkeypatch):
+    def use_formula(text):
+        settings = json.loads((tmp_path / "pipeline.yaml").read_text())
+        settings["targets"]["chl_a"]["formula"] = text
+        (tmp_path / "pipeline.yaml").write_text(json.dumps(settings))
+
+    write_pipeline(tmp_path, TIMES[:1], NAMES[:1])
+    mean = next(run(tmp_path).glob("rasters/*/*/mean.tif"))
+    use_formula("2000*B04")
+    with monkeypatch.context() as patch:
+        patch.setattr("wqscale.monitor.lake.render", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(tmp_path)
+    assert np.nanmedian(raster(mean)) == pytest.approx(20)
+    use_formula("1000*B04")
+    run(tmp_path)
+    assert np.nanmedian(raster(mean)) == pytest.approx(10)
 
 
 def test_lakes_that_did_not_change_are_left_alone_and_lost_files_come_back(out, tmp_path):

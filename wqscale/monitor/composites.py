@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wqscale.monitor.kendall import FEWEST_YEARS
 from wqscale.monitor.scan import Scan
 from wqscale.monitor.settings import PeriodKind
 from wqscale.monitor.summaries import FREQUENCIES, YEARS_FOR_A_NORM, period_name
+from wqscale.monitor.trends import pixel_trends
 
 Map = NDArray[np.float32]
 
@@ -23,6 +23,11 @@ class Layer(NamedTuple):
     @property
     def stem(self) -> str:
         return f"{self.kind}_{self.period}".rstrip("_")
+
+    def units(self, of_target: str | None) -> str | None:
+        if self.kind == "trend":
+            return f"{of_target or ''} year-1".strip()
+        return None if self.kind in ("months", "trend_p") else of_target
 
 
 def derived_layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
@@ -45,15 +50,8 @@ def _layers(scan: Scan, by: PeriodKind | None) -> Iterator[Layer]:
             chosen, name = np.flatnonzero(periods == period), period_name(period)
             yield Layer("composite", name, _mean(scan.months[k] for k in chosen))
             yield Layer("anomaly", name, _mean(scan.months[k] - norms[calendar[k]] for k in chosen))
-    if scan.times.year.nunique() >= FEWEST_YEARS:
-        import dask.array as da
-
-        from wqscale.monitor.trendmap import trend_blocks
-
-        # This already runs as one water body's task, and tasks never submit tasks.
-        graph = trend_blocks(da.from_array(scan.months, -1, name=False), scan.times)
-        slope, p = graph.compute(scheduler="synchronous")
-        yield from (Layer("trend", "", slope), Layer("trend_p", "", p))
+    slope, p = pixel_trends(scan.months, scan.times)
+    yield from (Layer("trend", "", slope), Layer("trend_p", "", p))
 
 
 def _mean(maps: Iterable[Map], fewest: int = 1) -> Map:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from matplotlib.figure import Figure
-from rasterio.features import shapes, sieve
-from shapely.geometry import shape
+from rasterio.features import shapes
 
 from wqscale.core.files import safe_name
 from wqscale.core.flags import Flag, has_flag
@@ -28,6 +27,8 @@ from wqscale.monitor.record import Record, Target
 
 OF_EVERY_VARIANT = ("training_scores", "validation_scores", "members", "stack", "coupling")
 TABLES = (*OF_EVERY_VARIANT, "scores_by_waterbody")
+SPECK_PIXELS = 20
+"""Smaller ponds and islands are left off the map of the samples."""
 
 
 def report_model(job: ModelJob) -> Result:
@@ -70,8 +71,13 @@ def _mapped_water(record: Record) -> shapely.Geometry:
     step = math.ceil(max(grid.shape) / 400)
     with Reader() as reader:
         flags = read_map(reader, record.folder, record.clearest, grid, step, flags=True)
-    water = sieve((~has_flag(flags, NOT_WATER | Flag.NO_DATA)).astype(np.uint8), min(20, flags.size // 4 + 1))
-    parts = [shape(part) for part, wet in shapes(water, transform=thinned(grid, step).transform) if wet]
+    view, water = thinned(grid, step), ~has_flag(flags, NOT_WATER | Flag.NO_DATA)
+    speck = min(SPECK_PIXELS, water.size // 4 + 1) * view.dx * view.dy
+    parts = []
+    for outline, _ in shapes(water.view(np.uint8), water, transform=view.transform):
+        shore, *islands = outline["coordinates"]
+        if shapely.Polygon(shore).area >= speck:
+            parts.append(shapely.Polygon(shore, [i for i in islands if shapely.Polygon(i).area >= speck]))
     return reproject(shapely.MultiPolygon(parts), grid.crs, LONLAT)
 
 

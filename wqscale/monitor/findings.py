@@ -63,7 +63,7 @@ class Ranking:
         for name, records in lakes.items():
             record = next(record for record in records if record.target.name == target.name)
             state = None
-            if any(record is source for source in trophic_sources(records)):
+            if record in trophic_sources(records):
                 state = next(iter(states_of([record])), None)
             seen = record.latest["time"] if record.latest else pd.NaT
             bloom = by_time.get((name, str(seen)))

@@ -1,8 +1,9 @@
 """Figures on their way into a page and, as PNG, into the output folder."""
 
 import base64
+import io
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from upath import UPath
 
@@ -10,6 +11,7 @@ from wqscale.core.files import update_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from PIL.Image import Image
 
 
 @dataclass
@@ -25,6 +27,12 @@ class Gallery:
         self.files.append(f"figures/{stem}.png")
         update_bytes(self.output / self.files[-1], content)
         return data_link(content)
+
+
+def encoded(image: "Image", kind: str, **options: Any) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
 
 
 def data_link(content: bytes, kind: str = "png") -> str:

@@ -94,13 +94,18 @@ def pair_slopes(values: Floats, when: Floats) -> Floats:
 
 
 def votes_of(slopes: Floats) -> Floats:
-    return ((slopes > 0).sum(-1) - (slopes < 0).sum(-1)).astype(np.float64)
+    return (_seasons(slopes > 0) - _seasons(slopes < 0)).astype(np.float64)
+
+
+def _seasons(chosen: NDArray[np.bool_]) -> NDArray[np.int8]:
+    """How many are chosen. Over so short an axis, `sum` is several times slower."""
+    return np.einsum("...s->...", chosen.view(np.int8))
 
 
 def is_testable(values: Floats, slopes: Floats) -> NDArray[np.bool_]:
     """Whether there are enough years, and enough pairs that a perfect trend would be found."""
-    perfect = Score.of(np.isfinite(slopes).sum(-1).astype(np.float64))
-    return (np.isfinite(values).any(-1).sum(-1) >= FEWEST_YEARS) & (perfect.p < ALPHA)
+    perfect = Score.of(_seasons(np.isfinite(slopes)).astype(np.float64))
+    return ((_seasons(np.isfinite(values)) > 0).sum(-1) >= FEWEST_YEARS) & (perfect.p < ALPHA)
 
 
 def sen_slope(slopes: Floats) -> Floats:
@@ -129,6 +134,8 @@ def slope_interval(slopes: Floats) -> tuple[float, float]:
 
 def median_of_known(values: Floats) -> Floats:
     """`np.nanmedian` over the last axis, which is many times slower and warns of empty rows."""
+    if values.shape[-1] == 1:
+        return values[..., 0]
     ordered, count = np.sort(values, -1), np.count_nonzero(values == values, -1, keepdims=True)
     low, high = (np.take_along_axis(ordered, rank, -1) for rank in ((count - 1) // 2, count // 2))
     return ((low + high) / 2)[..., 0]

@@ -15,7 +15,7 @@ from wqscale.core.files import fingerprint, read_json, write_bytes, write_json
 from wqscale.maps.index import file_names
 
 Arrays = dict[str, NDArray[Any]]
-EDITION = __version__, 1
+EDITION = __version__, 2
 """Raise the number when a change alters the report: what was remembered then counts as stale."""
 
 

@@ -1,6 +1,7 @@
 """Reading stored maps and their scenes at a size that a report can afford."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,16 +13,31 @@ from upath import UPath
 
 from wqscale.core.flags import Flag
 from wqscale.core.grid import Grid, to_lonlat
+from wqscale.features.preparation import Layer
 from wqscale.imagery.pixels import Pixels
 from wqscale.imagery.reader import Reader, as_reflectance
 from wqscale.imagery.scenes import Asset
 from wqscale.maps.index import MappedPass
+
+Places = Sequence[tuple[int, int]]
+"""The row and column of each."""
+
+SLIDER_SIDE = 480
+"""The most pixels across a frame of the date slider."""
 
 
 def thinned(grid: Grid, step: int) -> Grid:
     """The grid of every `step`-th pixel."""
     width, height = math.ceil(grid.width / step), math.ceil(grid.height / step)
     return grid._replace(dx=grid.dx * step, dy=grid.dy * step, width=width, height=height)
+
+
+def slider_step(grid: Grid) -> int:
+    return math.ceil(max(grid.shape) / SLIDER_SIDE)
+
+
+def slider_view(grid: Grid) -> Grid:
+    return thinned(grid, slider_step(grid))
 
 
 def ground_size(grid: Grid) -> tuple[float, float]:
@@ -42,58 +58,52 @@ def read_map(
     for raster in mapped.rasters:
         edges = raster.row, raster.row + raster.height, raster.col, raster.col + raster.width
         top, bottom, left, right = (math.ceil(edge / step) for edge in edges)
-        if (part := canvas[top:bottom, left:right]).size:
-            part[:] = reader.use(str(folder / raster.files()[flags]), partial(_read, 1, None, part.shape))[0]
+        part, href = canvas[top:bottom, left:right], f"{folder}/{raster.files()[flags]}"
+        if step == 1:
+            part[:] = reader.read_window(Asset(href, raster.window(grid)), raster.window(grid), 1)[0]
+        elif part.size:
+            part[:] = reader.use(href, partial(_read, 1, None, part.shape))[0]
     return canvas
 
 
 def read_around(
-    reader: Reader,
-    folder: UPath,
-    mapped: MappedPass,
-    rows: NDArray[np.intp],
-    cols: NDArray[np.intp],
-    *,
-    flags: bool = False,
+    reader: Reader, folder: UPath, mapped: MappedPass, grid: Grid, places: Places, *, flags: bool = False
 ) -> NDArray[Any]:
     """The 3 x 3 values or flags around each of some pixels, `(place, 9)`, at full resolution."""
-    found = _blank((len(rows), 3, 3), flags)
-
-    def fill(tops: NDArray[np.intp], lefts: NDArray[np.intp], dataset: Any) -> None:
-        for box, top, left in zip(found, tops, lefts, strict=True):
-            down = max(top, 0), min(top + 3, dataset.height)
-            across = max(left, 0), min(left + 3, dataset.width)
-            if down[0] < down[1] and across[0] < across[1]:
-                place = slice(down[0] - top, down[1] - top), slice(across[0] - left, across[1] - left)
-                box[place] = dataset.read(1, window=(down, across))
-
-    for raster in mapped.rasters if len(rows) else ():
-        corners = rows - raster.row - 1, cols - raster.col - 1
-        reader.use(str(folder / raster.files()[flags]), partial(fill, *corners))
+    found = _blank((len(places), 3, 3), flags)
+    for raster in mapped.rasters:
+        asset = Asset(f"{folder}/{raster.files()[flags]}", raster.window(grid))
+        for values, (row, col) in zip(found, places, strict=True):
+            box = grid.window(row - 1, col - 1, 3, 3)
+            if part := asset.grid.overlap(box):
+                values[part.slices_in(box)] = reader.read_window(asset, part, 1)[0]
     return found.reshape(-1, 9)
 
 
-def read_reflectance(reader: Reader, asset: Asset, view: Grid) -> NDArray[np.float32]:
-    """One band of a scene over `view`, unmasked, and from its overviews where the view is coarser."""
-    source = asset.grid
+def read_reflectance(reader: Reader, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
+    """Bands of a scene, unmasked, and from their overviews where the pixels are coarser."""
+    if all(pixels.grid.metres < 1.5 * asset.grid.metres for asset in assets):
+        return reader.read_layers(assets, pixels)
+    return [_from_overviews(reader, reader.as_stored(asset), pixels) for asset in assets]
+
+
+def _from_overviews(reader: Reader, asset: Asset, pixels: Pixels) -> Layer:
+    source, view = asset.grid, pixels.grid
     window = source.overlap(source.covering(view.bounds_in(source.crs)))
     if window is None:
-        return np.full(view.shape, np.nan, np.float32)
+        return np.full(len(pixels), np.nan, np.float32)
     height, width = thinned(window, max(round(view.metres / source.metres), 1)).shape
     dx, dy = window.dx * window.width / width, window.dy * window.height / height
-    lookup = Pixels.everywhere(view).within(window._replace(dx=dx, dy=dy, width=width, height=height))
+    coarse = window._replace(dx=dx, dy=dy, width=width, height=height)
+    lookup = pixels.within(coarse)
     if lookup is None:
-        return np.full(view.shape, np.nan, np.float32)
-    row, col = window.offset_in(source)
-    read = partial(_read, asset.layer, Window(col, row, window.width, window.height), (height, width))
-    stored, nodata = reader.use(asset.href, read)
-    coarse = lookup.window._replace(west=window.west, north=window.north)
-    values = as_reflectance(
-        stored[lookup.window.slices_in(coarse)].ravel()[lookup.positions[0]], asset, nodata
-    )
+        return np.full(len(pixels), np.nan, np.float32)
+    part = Window.from_slices(*window.slices_in(source))
+    stored, nodata = reader.use(asset.href, partial(_read, asset.layer, part, coarse.shape))
+    values = as_reflectance(lookup.pick(stored[lookup.window.slices_in(coarse)])[0], asset, nodata)
     if lookup.beyond is not None:
         values[lookup.beyond[0]] = np.nan
-    return values.reshape(view.shape)
+    return values
 
 
 def _blank(shape: tuple[int, ...], flags: bool) -> NDArray[Any]:

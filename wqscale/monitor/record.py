@@ -19,6 +19,8 @@ from wqscale.monitor.summaries import last_twelve, monthly, recent_level, summar
 from wqscale.monitor.trends import FALLING, RISING, Trend, trend_of
 from wqscale.monitor.trophic import CHLOROPHYLL, TLI, State, converted, measured_quantity, trophic_states
 
+Rows = list[dict[Any, Any]]
+
 RECENT_FRAMES = 24
 UNCALIBRATED = "uncalibrated"
 _NEVER_MAPPED = Description(None, "", None, None, None)
@@ -56,7 +58,7 @@ class Target:
         return "changed" if worse is None else "worse" if trend == worse else "better"
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
     waterbody: str
     target: Target
@@ -125,10 +127,11 @@ class Record:
     def exceedances(self) -> list[pd.DataFrame]:
         return [exceedance(self.days, threshold) for threshold in self.thresholds]
 
-    def keyed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of this record, fit to stand among those of others."""
-        keys = pd.DataFrame({"waterbody": self.waterbody, "target": self.target.name}, table.index)
-        return keys.join(table).assign(units=self.target.units, verdict=self.target.standing)
+    def keyed(self, table: pd.DataFrame) -> Rows:
+        """The rows of one of this record's tables, fit to stand among those of others."""
+        target = self.target
+        keys = {"waterbody": self.waterbody, "target": target.name, "units": target.units}
+        return [row | keys | {"verdict": target.standing} for row in table.to_dict("records")]
 
 
 def trophic_sources(records: Sequence[Record]) -> list[Record]:
@@ -137,7 +140,10 @@ def trophic_sources(records: Sequence[Record]) -> list[Record]:
         r for r in records if r.target.quantity in TLI and r.target.standing != NO_SKILL and r.level > 0
     ]
     usable.sort(key=lambda record: (record.target.standing != USEFUL, record.target.standing == UNCALIBRATED))
-    return list({record.target.quantity: record for record in reversed(usable)}.values())[::-1]
+    best: dict[str | None, Record] = {}
+    for record in usable:
+        best.setdefault(record.target.quantity, record)
+    return list(best.values())
 
 
 def states_of(records: Sequence[Record], year: str | None = None) -> list[State]:

@@ -7,23 +7,25 @@ from importlib.metadata import version
 
 import pandas as pd
 import shapely
+from upath import UPath
 
 from wqscale import __version__
 from wqscale.core.files import safe_name, update_bytes, write_csv
 from wqscale.core.words import counted
-from wqscale.imagery.area import DEFAULT_NAME, WaterBody
-from wqscale.imagery.scenes import Overpass
+from wqscale.imagery.area import DEFAULT_NAME
 from wqscale.maps.index import Index, find_index, waterbody_folder
 from wqscale.models.model import Model
 from wqscale.monitor import wording
 from wqscale.monitor.findings import BLOOMING, Ranking
 from wqscale.monitor.gallery import Gallery
-from wqscale.monitor.jobs import LakeJob, ModelJob, results_of
+from wqscale.monitor.jobs import LakeJob, ModelJob
 from wqscale.monitor.losses import tallies
 from wqscale.monitor.pages import render
-from wqscale.monitor.record import Record, Target, shown_passes
+from wqscale.monitor.photos import take_photos
+from wqscale.monitor.record import Record, Target
 from wqscale.monitor.study import Study
 from wqscale.monitor.tables import tables
+from wqscale.monitor.tasks import results_of
 from wqscale.monitor.trends import FALLING, RISING, control_false_discoveries
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,8 @@ def build_report(study: Study) -> list[str]:
     """Write whatever has changed. Returns all of the report's files, as paths within the output."""
     targets = {name: Target.of(model) for name, model in study.models.items()}
     lakes = _records(study, [targets[name] for name in study.mapped])
-    lake_jobs = [_lake_job(study, body, lakes[body.name]) for body in study.waterbodies if body.name in lakes]
+    photos = take_photos(study, lakes)
+    lake_jobs = [_lake_job(study, name, records, photos[name]) for name, records in lakes.items()]
     model_jobs = [_model_job(study, model, lakes) for model in study.models.values() if model.evidence]
     results = results_of([*model_jobs, *lake_jobs])
     model_results, lake_results = results[: len(model_jobs)], results[len(model_jobs) :]
@@ -98,45 +101,43 @@ def _records(study: Study, targets: Sequence[Target]) -> dict[str, list[Record]]
     return lakes
 
 
-def _lake_job(study: Study, body: WaterBody, records: Sequence[Record]) -> LakeJob:
-    assert study.scenes
-    roles = [study.scenes.sensor.roles.get(role, "") for role in ("red", "green", "blue")]
+def _lake_job(study: Study, name: str, records: Sequence[Record], photos: Mapping[str, UPath]) -> LakeJob:
+    has_own_page = len(study.waterbodies) > MOST_ON_ONE_PAGE
     return LakeJob(
-        body.name,
-        study.output,
-        study.state / "waterbodies" / safe_name(body.name),
-        study.settings.model_copy(update={"stations": None}),
-        records,
-        study.stations[study.stations["waterbody"] == body.name],
-        {target: table[table["waterbody"] == body.name] for target, table in study.measured.items()},
-        _shown_scenes(study, body, records),
-        roles if set(roles) <= set(study.scenes.bands) else [],
-        (study.settings.title or "All water bodies") if len(study.waterbodies) > MOST_ON_ONE_PAGE else None,
+        name=name,
+        output=study.output,
+        state=study.state_of(name),
+        settings=study.settings.model_copy(update={"stations": None}),
+        records=records,
+        stations=study.stations[study.stations["waterbody"] == name],
+        measured={target: table[table["waterbody"] == name] for target, table in study.measured.items()},
+        photos=photos,
+        page_of=(study.settings.title or "All water bodies") if has_own_page else None,
     )
 
 
-def _shown_scenes(study: Study, body: WaterBody, records: Sequence[Record]) -> Mapping[str, Overpass]:
-    assert study.scenes
-    shown = set(shown_passes(records)["id"])
-    return {overpass.id: overpass for overpass in study.scenes.over(body) if overpass.id in shown}
-
-
 def _model_job(study: Study, model: Model, lakes: Mapping[str, Sequence[Record]]) -> ModelJob:
-    own = model.target in study.trained
-    spectra = study.spectra if own else None
-    if own and spectra is None and study.matchups is not None and not model.about.get("imagery"):
-        centres = {band.name: band.centre for band in model.features.sensor.bands if band.centre < 1000}
-        bands = study.matchups.filter(list(centres)).rename(columns=centres).rename_axis("sample")
-        spectra = (
-            bands.melt(var_name="wavelength", value_name="rrs", ignore_index=False).dropna().reset_index()
-        )
     sampled = shapely.box(*model.about["bounds"]).buffer(0.001) if model.about.get("bounds") else None
     near = [body for body in study.waterbodies if body.lonlat.intersects(sampled)]
-    outlines = [body.lonlat for body in near if body.outlined]
     firsts = [record for body in near if not body.outlined for record in lakes.get(body.name, ())[:1]]
-    unoutlined = [record for record in firsts if len(record.passes)]
-    state = study.state / "models" / safe_name(model.target)
-    return ModelJob(study.output, state, model, outlines, unoutlined, spectra, study.spectra is not None)
+    return ModelJob(
+        output=study.output,
+        state=study.state / "models" / safe_name(model.target),
+        model=model,
+        outlines=[body.lonlat for body in near if body.outlined],
+        unoutlined=[record for record in firsts if len(record.passes)],
+        spectra=_spectra(study, model) if model.target in study.trained else None,
+        field_spectra=study.spectra is not None,
+    )
+
+
+def _spectra(study: Study, model: Model) -> pd.DataFrame | None:
+    """The field spectra, or else the match-ups' bands in the same form."""
+    if study.spectra is not None or study.matchups is None or model.about.get("imagery"):
+        return study.spectra
+    centres = {band.name: band.centre for band in model.features.sensor.bands if band.centre < 1000}
+    bands = study.matchups.filter(list(centres)).rename(columns=centres).rename_axis("sample")
+    return bands.melt(var_name="wavelength", value_name="rrs", ignore_index=False).dropna().reset_index()
 
 
 def _overview(ranking: Ranking, trends: pd.DataFrame, gallery: Gallery) -> str | None:

@@ -16,7 +16,7 @@ from wqscale.imagery.reader import Reader
 from wqscale.maps.index import MappedPass
 from wqscale.monitor.kendall import median_of_known
 from wqscale.monitor.memo import Arrays, Memo
-from wqscale.monitor.reading import ground_size, read_around, read_map, thinned
+from wqscale.monitor.reading import Places, ground_size, read_around, read_map, thinned
 from wqscale.monitor.record import Record
 from wqscale.monitor.trophic import CHLOROPHYLL
 
@@ -27,9 +27,6 @@ SCUM_PERCENTILE = 99
 """Of a pass's chlorophyll, which stands in for its scum. The very highest is often a stray shore pixel."""
 BLOOM_COLUMNS = ("time", "bloom_km2", "scum_km2", "observed_km2", "bloom_fraction", "observed_fraction")
 STATION_COLUMNS = ("station", "time", "value", "low", "high", "n_pixels", "scum_pixels", "lon", "lat")
-
-Places = tuple[NDArray[np.intp], NDArray[np.intp]]
-"""Rows and columns."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +45,15 @@ def scan(record: Record, stations: pd.DataFrame, memo: Memo) -> Scan:
     series, passes = record.series, record.passes
     step = math.ceil(math.sqrt(series.grid.width * series.grid.height / MOST_PIXELS))
     grid = thinned(series.grid, step)
-    places = transformer(LONLAT, series.grid.crs).transform(*stations[["lon", "lat"]].to_numpy(float).T)
-    rows, cols = series.grid.pixels(*map(np.asarray, places))
+    x, y = transformer(LONLAT, series.grid.crs).transform(*stations[["lon", "lat"]].to_numpy(float).T)
+    places = np.column_stack(series.grid.pixels(np.asarray(x), np.asarray(y))).tolist()
     by_id = {mapped.id: mapped for mapped in series.passes}
     groups = passes.groupby(passes["time"].dt.to_period("M"))
     months, small = np.full((len(groups), *grid.shape), np.nan, np.float32), []
     for month, ids in zip(months, groups["id"].agg(list), strict=True):
         mapped = [by_id[name] for name in ids]
-        inputs = [each.inputs for each in mapped], rows.tolist(), cols.tolist(), record.bloom_level
-        read = partial(_read_month, record, mapped, step, (rows, cols))
+        inputs = [each.inputs for each in mapped], places, record.bloom_level
+        read = partial(_read_month, record, mapped, step, places)
         found = memo.get(fingerprint("month", series.fingerprint, record.target.quantity, step, inputs), read)
         month.ravel()[np.unpackbits(found["known"], count=month.size).view(bool)] = found["values"]
         small.append((found["bloom_shares"], found["boxes"], found["scum_counts"]))
@@ -66,9 +63,11 @@ def scan(record: Record, stations: pd.DataFrame, memo: Memo) -> Scan:
 
 
 def _read_month(record: Record, passes: list[MappedPass], step: int, places: Places) -> Arrays:
-    maps, shares, boxes, scum_counts = zip(
-        *(_read_pass(record, p, step, places) for p in passes), strict=True
-    )
+    found = []
+    for mapped in passes:
+        with Reader() as reader:  # it holds on to every file and block that it has read
+            found.append(_read_pass(reader, record, mapped, step, places))
+    maps, shares, boxes, scum_counts = zip(*found, strict=True)
     known = np.isfinite(maps).any(0)
     return {
         "known": np.packbits(known),
@@ -79,20 +78,21 @@ def _read_month(record: Record, passes: list[MappedPass], step: int, places: Pla
     }
 
 
-def _read_pass(record: Record, mapped: MappedPass, step: int, places: Places) -> tuple[Any, ...]:
+def _read_pass(
+    reader: Reader, record: Record, mapped: MappedPass, step: int, places: Places
+) -> tuple[Any, ...]:
     """Its map, the share of its values in bloom, the values around each station, and the scum among them."""
-    with Reader() as reader:
-        whole = partial(read_map, reader, record.folder, mapped, record.series.grid, step)
-        around = partial(read_around, reader, record.folder, mapped, *places)
-        values, boxes = whole(), around()
-        share = (values > (record.bloom_level or np.inf)).sum() / max(np.isfinite(values).sum(), 1)
-        scum = np.zeros(boxes.shape, bool)
-        if mapped.statistics.lost().get(Flag.SCUM):
-            scum = has_flag(around(flags=True), Flag.SCUM)
-            if record.target.quantity == CHLOROPHYLL:
-                # As a gap, scum would make the heart of a bloom the mildest place in a composite.
-                stand_in = mapped.statistics.percentile(SCUM_PERCENTILE)
-                values[has_flag(whole(flags=True), Flag.SCUM)] = boxes[scum] = stand_in
+    whole = partial(read_map, reader, record.folder, mapped, record.series.grid, step)
+    around = partial(read_around, reader, record.folder, mapped, record.series.grid, places)
+    values, boxes = whole(), around()
+    share = (values > (record.bloom_level or np.inf)).sum() / max(np.isfinite(values).sum(), 1)
+    scum = np.zeros(boxes.shape, bool)
+    if mapped.statistics.lost().get(Flag.SCUM):
+        scum = has_flag(around(flags=True), Flag.SCUM)
+        if record.target.quantity == CHLOROPHYLL:
+            # As a gap, scum would make the heart of a bloom the mildest place in a composite.
+            stand_in = mapped.statistics.percentile(SCUM_PERCENTILE)
+            values[has_flag(whole(flags=True), Flag.SCUM)] = boxes[scum] = stand_in
     return values, share, boxes, scum.sum(-1)
 
 

@@ -46,6 +46,13 @@ class Threshold(Settings):
         return f"{self.name}: {rule}" if self.name else rule
 
 
+def _is_lonlat(place: Any) -> bool:
+    match place:
+        case [int() | float() as lon, int() | float() as lat]:
+            return abs(lon) <= 180 and abs(lat) <= 90
+    return False
+
+
 class MonitorSettings(Settings):
     title: str | None = None
     note: str | None = None
@@ -70,11 +77,7 @@ class MonitorSettings(Settings):
         if not isinstance(stations, Mapping):
             raise InputError("should be the path of a table of stations, or `name: [lon, lat]` for each")
         for name, place in stations.items():
-            is_pair = isinstance(place, list | tuple) and [isinstance(n, int | float) for n in place] == [
-                1,
-                1,
-            ]
-            if not (is_pair and abs(place[0]) <= 180 and abs(place[1]) <= 90):
+            if not _is_lonlat(place):
                 raise InputError(f"station {name!r} should be [lon, lat] in degrees, not {place!r:.60}")
         return {str(name): list(place) for name, place in stations.items()}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 from upath import UPath
 
+from wqscale.core.files import safe_name
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.scenes import Scenes
 from wqscale.models.model import Model
@@ -38,3 +39,6 @@ class Study:
     @property
     def waterbodies(self) -> tuple[WaterBody, ...]:
         return self.scenes.waterbodies if self.scenes else ()
+
+    def state_of(self, waterbody: str) -> UPath:
+        return self.state / "waterbodies" / safe_name(waterbody)

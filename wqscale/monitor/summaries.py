@@ -40,13 +40,13 @@ def summarise(months: pd.DataFrame, by: PeriodKind) -> pd.DataFrame:
     """
     norm = _Norm(months)
     periods = months.index.asfreq(FREQUENCIES[by])
-    rows = []
-    for period in periods.unique():
-        chosen = np.asarray(periods == period)
-        calendar = {(period.start_time.month - 1 + step) % 12 + 1 for step in range(_MONTHS[by])}
+    observed, passes, rows = periods.unique(), months["passes"].to_numpy(), []
+    for period, start in zip(observed, observed.start_time, strict=True):
+        chosen = periods.asi8 == period.ordinal
+        calendar = {(start.month - 1 + step) % 12 + 1 for step in range(_MONTHS[by])}
         means = norm.values[chosen].mean(), norm.adjusted_mean(chosen, calendar), norm.anomaly(chosen)
-        counts = chosen.sum(), months["passes"].to_numpy()[chosen].sum()
-        rows.append((period_name(period), period.start_time, *means, *counts))
+        counts = chosen.sum(), passes[chosen].sum()
+        rows.append((period_name(period), start, *means, *counts))
     return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wqscale.monitor.alerts import ALERT_COLUMNS, EXCEEDANCE_COLUMNS
 from wqscale.monitor.jobs import Result
-from wqscale.monitor.record import Record, states_of, trophic_sources
+from wqscale.monitor.record import Record, Rows, states_of, trophic_sources
 from wqscale.monitor.scan import BLOOM_COLUMNS, STATION_COLUMNS
 from wqscale.monitor.summaries import SUMMARY_COLUMNS, summarise
 from wqscale.monitor.trends import Trend
@@ -20,9 +20,6 @@ _SUMMARIES: dict[str, Any] = {"monthly": "month", "seasonal": "season", "annual"
 def tables(lakes: Mapping[str, Sequence[Record]], results: Sequence[Result]) -> dict[str, pd.DataFrame]:
     """By file name. A table with nothing to say still has its header."""
     records = [record for own in lakes.values() for record in own]
-    blooms, stations = (
-        [row for result in results for row in result[name]] for name in ("blooms", "stations")
-    )
     return {
         "trends": _stacked((r.keyed(_trend(r)) for r in records), _TREND_COLUMNS),
         **{
@@ -31,14 +28,14 @@ def tables(lakes: Mapping[str, Sequence[Record]], results: Sequence[Result]) -> 
         },
         "alerts": _stacked((r.keyed(table) for r in records for table in r.alerts), ALERT_COLUMNS),
         "exceedances": _stacked((r.keyed(t) for r in records for t in r.exceedances), EXCEEDANCE_COLUMNS),
-        "blooms": _stacked([pd.DataFrame(blooms)], BLOOM_COLUMNS).drop(columns="units"),
-        "stations": _stacked([pd.DataFrame(stations)], STATION_COLUMNS),
+        "blooms": _stacked((result["blooms"] for result in results), BLOOM_COLUMNS).drop(columns="units"),
+        "stations": _stacked((result["stations"] for result in results), STATION_COLUMNS),
         "trophic_state": _trophic_state(lakes),
     }
 
 
-def _stacked(parts: Iterable[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
-    rows = [row for part in parts for row in part.to_dict("records")]
+def _stacked(parts: Iterable[Rows], columns: Sequence[str]) -> pd.DataFrame:
+    rows = [row for part in parts for row in part]
     return pd.DataFrame(rows, columns=["waterbody", "target", *columns, "units", "verdict"])
 
 

@@ -13,6 +13,8 @@ RISING, FALLING, NO_TREND = "rising", "falling", "no trend detected"
 TOO_SHORT, NOT_OBSERVED = "too short a record", "not observed"
 SHORTEST_SPAN = pd.Timedelta(days=3 * 365)
 """For a slope to be stated at all."""
+SLOPES_AT_ONCE = 1 << 20
+"""Bounds a task's memory, since a pixel's pairs grow with the square of the years."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,22 @@ def trend_of(months: pd.DataFrame) -> Trend:
         )
         found = replace(found, percent_per_year=rate, percent_low=low, percent_high=high)
     return _judged(found, found.p, kendall.ALPHA)
+
+
+def pixel_trends(months: kendall.Floats, times: pd.DatetimeIndex) -> kendall.Floats:
+    """The slope and p, `(2, y, x)`, of `(month, y, x)` maps. NaN where the record is too short."""
+    flat = months.reshape(len(months), -1)
+    found = np.full((2, flat.shape[1]), np.nan, np.float32)
+    years = times.year.nunique()
+    water = np.flatnonzero(np.isfinite(flat).sum(0) >= kendall.FEWEST_YEARS)
+    batch = max(SLOPES_AT_ONCE // (6 * years**2), 1)
+    for start in range(0, len(water) if years >= kendall.FEWEST_YEARS else 0, batch):
+        pixels = water[start : start + batch]
+        values, when = kendall.by_year_and_month(flat[:, pixels].T, times)
+        slopes = kendall.pair_slopes(values, when)
+        results = kendall.sen_slope(slopes), kendall.Score.of(kendall.votes_of(slopes)).p
+        found[:, pixels] = np.where(kendall.is_testable(values, slopes), results, np.nan)
+    return found.reshape(2, *months.shape[1:])
 
 
 def control_false_discoveries(trends: Sequence[Trend], rate: float = 0.05) -> list[Trend]:

@@ -153,7 +153,8 @@ def state_and_trend(
     """One target's rows of `trends.csv`: each water body's recent level against its trend."""
     trends = trends.dropna(subset=["p", "recent_level"])
     relative = trends["percent_per_year"].notna().all()
-    rate, low, high = (trends[f"{'percent' if relative else 'slope'}_{end}"] for end in _ENDS)
+    measure = "percent" if relative else "slope"
+    rate, low, high = (trends[f"{measure}_{end}"] for end in ("per_year", "low", "high"))
     level = trends["recent_level"]
     figure = style.new_figure(style.WIDE, 3.7)
     axes = figure.subplots()
@@ -170,6 +171,3 @@ def state_and_trend(
     axes.grid()
     figure.legend(loc="outside upper left", ncols=3)
     return figure
-
-
-_ENDS = ("per_year", "low", "high")

@@ -1,6 +1,5 @@
 """What all figures share: type, colours, colour scales, and the way to PNG."""
 
-import io
 import math
 import threading
 import warnings
@@ -14,7 +13,11 @@ from typing import Any, ParamSpec
 import matplotlib as mpl
 import numpy as np
 from matplotlib import colors, font_manager, rcsetup, ticker
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
+
+from wqscale.monitor.gallery import encoded
 
 P = ParamSpec("P")
 
@@ -107,13 +110,15 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return in_style
 
 
-def to_png(figure: Figure, dpi: int = DPI) -> bytes:
-    """The same figure gives the same bytes."""
-    buffer = io.BytesIO()
+def to_png(figure: Figure) -> bytes:
+    """The same figure gives the same bytes. `savefig` would draw it twice, and compress an unused alpha."""
+    figure.set_dpi(DPI)
+    canvas = FigureCanvasAgg(figure)
     with _style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page beside it has every name as text
-        figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 4})
-    return buffer.getvalue()
+        canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    return encoded(image, "png", dpi=(DPI, DPI), compress_level=4)
 
 
 def new_figure(width: float, height: float) -> Figure:
