@@ -3,10 +3,13 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from rio_cogeo.cogeo import cog_validate
 
 import wqscale as wq
 from tests.support.scenes import GRID, catalog, formula, item, lakes, outline
+from wqscale.imagery.pixels import Region
 from wqscale.imagery.reader import Reader
 from wqscale.maps.export import export_series
 from wqscale.maps.index import find_index
@@ -45,6 +48,39 @@ def test_an_export_holds_the_series_and_replaces_an_earlier_one(out, tmp_path, s
         assert (exported.rio.crs, exported.rio.transform()) == (series.rio.crs, series.rio.transform())
         assert exported.n_2_turbidite.attrs["long_name"] == "2 turbidité (NTU)"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def selections(size):
+    places = st.integers(-size, size - 1)
+    return places | st.slices(size) | st.lists(places, min_size=1, max_size=4)
+
+
+@given(time=selections(2), y=selections(28), x=selections(28))
+def test_a_lazy_selection_equals_that_of_the_whole_series(out, time, y, x):
+    lazy = wq.open_series(out, "太湖").chl
+    xr.testing.assert_identical(
+        lazy.isel(time=time, y=y, x=x).compute(), lazy.compute().isel(time=time, y=y, x=x)
+    )
+
+
+def test_a_point_reads_no_more_than_its_own_pixel(out, monkeypatch):
+    windows, read = [], Reader.read_window
+    monkeypatch.setattr(Reader, "read_window", lambda *given: windows.append(given[2].shape) or read(*given))
+    wq.open_series(out, "太湖").chl[1, 5, 7].compute()
+    assert windows == [(1, 1)]
+
+
+def test_a_water_body_with_no_map_is_left_out_of_an_export(tmp_path, caplog):
+    classes = np.full((30, 30), 6)
+    classes[15:] = 9
+    area = lakes(clear=outline(2, 2, 10, 10), clouded=outline(40, 40, 58, 58))
+    scenes = wq.find_scenes(catalog(tmp_path, [item(tmp_path, SCL=classes)]), area=area)
+    wq.map_series(scenes, formula(scenes), tmp_path / "out")
+    with xr.open_dataset(export_series(tmp_path / "out", tmp_path / "maps.nc")) as exported:
+        assert exported.attrs["waterbody"] == "clear"
+    assert "for want of any map: clouded" in caplog.text
+    with pytest.raises(wq.InputError, match="clouded: not observed"):
+        export_series(tmp_path / "out", tmp_path / "maps.nc", "clouded")
 
 
 def test_a_map_is_drawn_from_python_with_its_scale(out):
@@ -100,7 +136,7 @@ def test_large_maps_are_valid_cogs_and_are_thinned_in_place(tmp_path):
     view = thinned(index.grid, 3)
     with Reader() as reader:
         mapped = read_map(reader, index.series_folder("red"), index.series["red"].passes[0], index.grid, 3)
-        seen = read_reflectance(reader, scenes[0].tiles[0].bands["B04"], view)
-    for values in mapped, seen:
+        (seen,) = read_reflectance(reader, [scenes[0].tiles[0].bands["B04"]], Region(view))
+    for values in mapped, seen.reshape(view.shape):
         rows, cols = np.nonzero(values > 0.03)
         assert view.centres(rows.min(), cols.min()) == pytest.approx(grid.centres(300, 900), abs=45)

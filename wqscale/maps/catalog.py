@@ -13,6 +13,10 @@ from wqscale.maps.index import Index, MappedPass, Raster, file_names, maps_folde
 STAC_VERSION = "1.1.0"
 _EXTENSIONS = ("projection/v1.1.0", "raster/v1.1.0", "classification/v1.1.0")
 _COG = "image/tiff; application=geotiff; profile=cloud-optimized"
+_FLAG_BITS = [
+    {"name": flag.label, "offset": bit, "length": 1, "classes": [{"value": 1, "description": flag.label}]}
+    for bit, flag in enumerate(Flag)
+]
 
 
 def write_root(output: PathLike) -> None:
@@ -67,10 +71,6 @@ def _item(index: Index, target: str, mapped: MappedPass, raster: Raster) -> dict
     has_code = window.crs.startswith("EPSG:")
     crs = {"proj:epsg": int(window.crs[5:])} if has_code else {"proj:epsg": None, "proj:wkt2": window.crs}
     units = {"unit": series.description.units} if series.description.units else {}
-    bits = [
-        {"name": flag.label, "offset": bit, "length": 1, "classes": [{"value": 1, "description": flag.label}]}
-        for bit, flag in enumerate(Flag)
-    ]
     values_file, flags_file = raster.files()
     return {
         "type": "Feature",
@@ -98,7 +98,7 @@ def _item(index: Index, target: str, mapped: MappedPass, raster: Raster) -> dict
                 "href": f"./{flags_file}",
                 "type": _COG,
                 "roles": ["data", "data-mask"],
-                "raster:bands": [{"data_type": "uint16", "classification:bitfields": bits}],
+                "raster:bands": [{"data_type": "uint16", "classification:bitfields": _FLAG_BITS}],
             },
         },
         "links": [

@@ -1,9 +1,10 @@
 """The series as one CF-compliant NetCDF file or Zarr store."""
 
+import logging
 import re
 import tempfile
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ import xarray as xr
 from wqscale import __version__
 from wqscale.core.errors import InputError, require
 from wqscale.core.files import PathLike, as_path, is_remote
-from wqscale.maps.index import Index, indexed_folders
-from wqscale.maps.series import open_series
+from wqscale.maps.index import Index
+from wqscale.maps.series import series_of, stored_indexes
+
+log = logging.getLogger(__name__)
 
 ENGINES = {".nc": ("netcdf4", "netCDF4"), ".zarr": ("zarr", "zarr")}
 """By suffix: xarray's name for the engine, and the module that it needs."""
-CHUNK = 1024
 _MARK = "wqscale_export"
 _FACTOR = r"(?:[kcdmuµn]?(?:g|m|L|l|S|mol)|sr|s|ha|%|percent|degrees?|degC|ppm|1)(?:\^?-?\d)?"
 _UDUNITS = re.compile(rf"{_FACTOR}(?:[ /.]{_FACTOR})*")
@@ -32,12 +34,7 @@ def export_series(output: PathLike, destination: PathLike, waterbody: str | None
     replaces nothing but an earlier export.
     """
     path = _checked_destination(destination)
-    names = [waterbody] if waterbody is not None else _observed_waterbodies(output)
-    datasets = [_as_cf(open_series(output, name)) for name in names or [None]]
-    if not datasets[0].sizes["time"]:
-        raise InputError(
-            f"{datasets[0].attrs['waterbody']!r} was not observed, so there is nothing to export"
-        )
+    datasets = [_as_cf(series) for series in _observed(stored_indexes(output, waterbody))]
     groups = {"/": datasets[0]}
     if len(datasets) > 1:
         about = _global_attributes(f"{len(datasets)} water bodies, one in each group")
@@ -50,8 +47,7 @@ def export_series(output: PathLike, destination: PathLike, waterbody: str | None
         dask.config.set(scheduler="threads"),
     ):
         partial = Path(folder, f"new{path.suffix}")
-        for group, dataset in groups.items():
-            _write(dataset, partial, group)
+        (_write_zarr if path.suffix.lower() == ".zarr" else _write_netcdf)(groups, partial)
         if path.is_dir():
             path.rename(Path(folder, "old"))
         partial.replace(path)
@@ -79,17 +75,20 @@ def _is_export(path: Path, engine: str) -> bool:
         return False
 
 
-def _observed_waterbodies(output: PathLike) -> list[Any]:
-    return [
-        index.waterbody
-        for index in map(Index.load, indexed_folders(output))
-        if any(mapped.rasters for series in index.series.values() for mapped in series.passes)
-    ]
+def _observed(indexes: Sequence[Index]) -> list[xr.Dataset]:
+    finished = [index for index in indexes if index.series] or indexes
+    observed = [series for series in map(series_of, finished) if series.sizes["time"]]
+    missing = sorted({index.waterbody for index in indexes} - {s.attrs["waterbody"] for s in observed})
+    if not observed:
+        raise InputError(f"{', '.join(missing[:10])}: not observed, so there is nothing to export")
+    if missing:
+        log.warning("Left out, for want of any map: %s", ", ".join(missing))
+    return observed
 
 
 def _as_cf(series: xr.Dataset) -> xr.Dataset:
     names = dict(zip(series.data_vars, _identifiers(map(str, series.data_vars)), strict=True))
-    dataset = series.rename(names).chunk(x=CHUNK, y=CHUNK)
+    dataset = series.rename(names)
     for variable in dataset.data_vars.values():
         about = variable.attrs
         if "ancillary_variables" in about:
@@ -134,11 +133,22 @@ def _identifiers(names: Iterable[str]) -> list[str]:
     return list(taken.values())[reserved:]
 
 
-def _write(dataset: xr.Dataset, path: Path, group: str) -> None:
-    if path.suffix.lower() == ".zarr":
-        # Format 2 is what GDAL, R and netCDF-C all read.
-        dataset.to_zarr(path, group=group, mode="a", zarr_format=2, consolidated=True)
-        return
-    for variable in dataset.data_vars.values():
-        variable.encoding |= {"zlib": True, "complevel": 1, "chunksizes": variable.data.chunksize}
-    dataset.to_netcdf(path, mode="a" if path.exists() else "w", group=group, engine="netcdf4")
+def _write_zarr(groups: Mapping[str, xr.Dataset], path: Path) -> None:
+    for number, (group, dataset) in enumerate(groups.items(), 1):
+        # Format 2 is what GDAL, R and netCDF-C all read. Consolidating reads every group: do it once.
+        dataset.to_zarr(path, group=group, mode="a", zarr_format=2, consolidated=number == len(groups))
+
+
+def _write_netcdf(groups: Mapping[str, xr.Dataset], path: Path) -> None:
+    import netCDF4
+
+    for dataset in groups.values():
+        for variable in dataset.data_vars.values():
+            variable.encoding |= {"zlib": True, "complevel": 1, "chunksizes": variable.data.chunksize}
+    # Chunks are written whole, and each variable of each group would keep its cache until the end.
+    cache = netCDF4.get_chunk_cache()
+    netCDF4.set_chunk_cache(1)
+    try:
+        xr.DataTree.from_dict(groups).to_netcdf(path, engine="netcdf4")
+    finally:
+        netCDF4.set_chunk_cache(*cache)

@@ -1,7 +1,8 @@
 """`open_series`: a stored series as a lazy Dataset. Opening it reads the index and no raster."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -12,17 +13,20 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError, unknown
-from wqscale.core.files import PathLike
+from wqscale.core.files import PathLike, fingerprint
 from wqscale.core.flags import Flag, cf_attributes
 from wqscale.core.grid import Grid
 from wqscale.core.labels import labelled
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset
-from wqscale.maps.index import Index, find_index, indexed_folders
-from wqscale.maps.plan import LARGEST_UNCUT, TILE
+from wqscale.maps.index import Index, Raster, find_index, indexed_folders
 from wqscale.models.interval import Interval
 
 log = logging.getLogger(__name__)
+
+CHUNK = 1024
+"""Pixels across. A smaller water body has several passes in a chunk, which spares Dask its tasks."""
+MOST_PASSES_IN_A_CHUNK = 32
 
 
 def open_series(output: PathLike, waterbody: str | None = None) -> xr.Dataset:
@@ -31,7 +35,14 @@ def open_series(output: PathLike, waterbody: str | None = None) -> xr.Dataset:
     Each target is a variable, beside `<target>_flags` and, where its model has an interval,
     `<target>_low` and `<target>_high`. `waterbody` may be left out when there is only one.
     """
-    index = _chosen_index(output, waterbody)
+    indexes = stored_indexes(output, waterbody)
+    if len(indexes) > 1:
+        names = ", ".join(index.waterbody for index in indexes[:30])
+        raise InputError(f"{output} holds {len(indexes)} water bodies; choose a `waterbody`: {names}")
+    return series_of(indexes[0])
+
+
+def series_of(index: Index) -> xr.Dataset:
     if not index.series:
         raise InputError(f"the first maps of {index.waterbody!r} are not finished; run the pipeline again")
     current = {target: series for target, series in index.series.items() if series.grid == index.grid}
@@ -65,50 +76,71 @@ def open_series(output: PathLike, waterbody: str | None = None) -> xr.Dataset:
     )
 
 
-def _chosen_index(output: PathLike, waterbody: str | None) -> Index:
+def stored_indexes(output: PathLike, waterbody: str | None) -> list[Index]:
+    """That water body's index, or those of all. There is at least one."""
     if waterbody is not None and (index := find_index(output, waterbody)):
-        return index
+        return [index]
     indexes = [Index.load(folder) for folder in indexed_folders(output)]
-    names = [index.waterbody for index in indexes]
     if not indexes:
         raise InputError(f"{output} holds no series; give the output folder of a run that has mapped")
     if waterbody is not None:
-        raise unknown("water body", waterbody, names)
-    if len(indexes) > 1:
-        raise InputError(
-            f"{output} holds {len(names)} water bodies; choose a `waterbody`: {', '.join(names[:30])}"
-        )
-    return indexes[0]
+        raise unknown("water body", waterbody, [index.waterbody for index in indexes])
+    return indexes
 
 
-def _layer(index: Index, target: str, shown: list[tuple[datetime, str]], *, flags: bool) -> da.Array:
-    grid, folder = index.grid, index.series_folder(target)
-    side = TILE if max(grid.shape) > LARGEST_UNCUT else LARGEST_UNCUT
-    chunks = da.core.normalize_chunks((1, side, side), (len(shown), *grid.shape))
-    dtype = np.dtype(np.uint16 if flags else np.float32)
-    if not shown:
-        return da.empty((0, *grid.shape), dtype=dtype, chunks=chunks)
-    steps = {key: step for step, key in enumerate(shown)}
-    files = np.full([len(sizes) for sizes in chunks], "", object)
-    for mapped in index.series[target].passes:
-        for raster in mapped.rasters:
-            place = steps[mapped.time, mapped.platform], raster.row // side, raster.col // side
-            files[place] = str(folder / raster.files()[flags])
-    read = partial(_read_chunk, grid, dtype)
-    return da.map_blocks(
-        read, da.from_array(files, 1), chunks=chunks, meta=np.empty((0, 0, 0), dtype), token="map"
-    )
+def _layer(index: Index, target: str, shown: Sequence[tuple[datetime, str]], *, flags: bool) -> da.Array:
+    grid, folder = index.grid, str(index.series_folder(target))
+    rasters = {(mapped.time, mapped.platform): mapped.rasters for mapped in index.series[target].passes}
+    stored = _StoredMaps(folder, grid, [rasters.get(key, ()) for key in shown], flags)
+    passes = min(CHUNK**2 // (min(grid.height, CHUNK) * min(grid.width, CHUNK)), MOST_PASSES_IN_A_CHUNK)
+    name = f"map-{fingerprint(folder, grid, stored.passes, flags)}"
+    meta = np.empty((0, 0, 0), stored.dtype)
+    return da.from_array(stored, (passes, CHUNK, CHUNK), name=name, meta=meta)
 
 
-def _read_chunk(
-    grid: Grid, dtype: np.dtype[Any], files: NDArray[Any], block_info: Any = None
-) -> NDArray[Any]:
-    (top, bottom), (left, right) = block_info[None]["array-location"][1:]
-    window = grid.window(top, left, bottom - top, right - left)
-    if not files.item():
-        return np.full((1, *window.shape), Flag.NO_DATA if dtype.kind == "u" else np.nan, dtype)
-    with Reader() as reader:
-        return reader.read_window(Asset(files.item(), window), window, [1])[0]
+@dataclass(frozen=True)
+class _StoredMaps:
+    """The files as one `(time, y, x)` array. Dask passes a selection on, so no more than that is read."""
+
+    folder: str
+    grid: Grid
+    passes: Sequence[Sequence[Raster]]
+    flags: bool
+    ndim = 3
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.passes), *self.grid.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self.flags else np.float32)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> NDArray[Any]:
+        key += (slice(None),) * (self.ndim - len(key))
+        chosen = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        steps, rows, cols = map(np.atleast_1d, chosen)
+        values = np.empty((len(steps), len(rows), len(cols)), self.dtype)
+        if values.size:
+            window = self.grid.window(rows.min(), cols.min(), int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
+            within = _within(rows), _within(cols)
+            with Reader() as reader:
+                for one, step in zip(values, steps, strict=True):
+                    one[:] = self._read(reader, self.passes[step], window)[within[0]][:, within[1]]
+        return values.reshape([len(axis) for axis in chosen if axis.ndim])
+
+    def _read(self, reader: Reader, rasters: Sequence[Raster], window: Grid) -> NDArray[Any]:
+        values = np.full(window.shape, Flag.NO_DATA if self.flags else np.nan, self.dtype)
+        for raster in rasters:
+            asset = Asset(f"{self.folder}/{raster.files()[self.flags]}", raster.window(self.grid))
+            if part := asset.grid.overlap(window):
+                values[part.slices_in(window)] = reader.read_window(asset, part, 1)[0]
+        return values
+
+
+def _within(chosen: NDArray[np.intp]) -> slice | NDArray[np.intp]:
+    """Where the chosen rows or columns lie in their own span; as a slice if that can spare a copy."""
+    return slice(None) if (np.diff(chosen) == 1).all() else chosen - chosen.min()
 
 
 def _bound(interval: Interval, side: int, values: NDArray[np.float32]) -> NDArray[np.float32]:
