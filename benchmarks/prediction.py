@@ -2,11 +2,9 @@
 
 Models learn depth from the Seribu soundings and predict that image's pixels, in raster order.
 
-    WQSCALE_TEST_DATA=... python benchmarks/prediction.py [MODEL ...] [--pixels N] [--samples N]
+    WQSCALE_TEST_DATA=... python -m benchmarks.prediction [MODEL ...] [--pixels N] [--samples N]
 """
 
-import argparse
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -30,6 +28,7 @@ from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
+from benchmarks import arguments
 from wqscale.models.compiled import Linear, Stack
 from wqscale.models.fitting import FitJob, fit_all
 from wqscale.swarm.settings import SearchSettings
@@ -157,22 +156,14 @@ def row(name: str, X: np.ndarray, y: np.ndarray, pixels: np.ndarray) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(ROWS))
-    parser.add_argument("--pixels", type=int, default=200_000)
-    parser.add_argument("--samples", type=int, default=300)
-    options = parser.parse_args()
-    if set(options.models) - set(ROWS):
-        parser.error(f"choose from {', '.join(ROWS)}")
-    if not (data := os.environ.get("WQSCALE_TEST_DATA")):
-        parser.error("set WQSCALE_TEST_DATA to the folder that holds seribu/")
-    X, y, pixels = load(Path(data, "seribu"), options.samples, options.pixels)
+    options = arguments.parse(__doc__, ROWS, pixels=200_000, samples=300)
+    X, y, pixels = load(options.data / "seribu", options.samples, options.pixels)
     print(
         f"Million pixels per CPU second; {len(y)} samples, {X.shape[1]} features, {len(pixels):,} pixels.\n"
     )
     print("| Model | Library | onnxruntime | wqscale | Ratio | Largest difference |\n" + "|---" * 6 + "|")
     with threadpool_limits(1):
-        for name in options.models or ROWS:
+        for name in options.models:
             print(row(name, X, y, pixels), flush=True)
 
 

@@ -4,11 +4,9 @@ Both get the same space, fixed parameters, five folds of whole dates and number 
 Erie's chlorophyll, and two worker processes that are already running. Each winner is then refitted and
 scored by the plain library.
 
-    WQSCALE_TEST_DATA=... python benchmarks/tuning.py [MODEL ...] [--candidates N] [--seed N]
+    WQSCALE_TEST_DATA=... python -m benchmarks.tuning [MODEL ...] [--candidates N] [--seed N]
 """
 
-import argparse
-import os
 import sys
 import time
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -27,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
+from benchmarks import arguments
 from wqscale.models.fitting import FitJob, fit_all
 from wqscale.swarm.settings import SearchSettings
 
@@ -125,16 +124,8 @@ def row(name: str, table: Table, candidates: int, seed: int, pool: Executor) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(SPACES))
-    parser.add_argument("--candidates", type=int, default=400)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    if set(options.models) - set(SPACES):
-        parser.error(f"choose from {', '.join(SPACES)}")
-    if not (data := os.environ.get("WQSCALE_TEST_DATA")):
-        parser.error("set WQSCALE_TEST_DATA to the folder that holds erie/")
-    table = load(Path(data, "erie", "matchups.csv"))
+    options = arguments.parse(__doc__, SPACES, candidates=400, seed=0)
+    table = load(options.data / "erie" / "matchups.csv")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     print(f"{options.candidates} candidates; {len(table.y)} samples, {table.X.shape[1]} features.\n")
     print("| Model | Optuna | wqscale | Ratio | Optuna's RMSE | wqscale's RMSE |\n" + "|---" * 6 + "|")
@@ -143,7 +134,7 @@ def main() -> None:
         Client(n_workers=CORES, threads_per_worker=1, host="127.0.0.1", dashboard_address=None),
         ProcessPoolExecutor(CORES, get_context("spawn")) as pool,
     ):
-        for name in options.models or SPACES:
+        for name in options.models:
             line, agrees = row(name, table, options.candidates, options.seed, pool)
             print(line, flush=True)
             worse += [] if agrees else [name]
