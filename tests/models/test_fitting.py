@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from wqscale.core.errors import InputError
 from wqscale.models.compiled import from_arrays, to_arrays
 from wqscale.models.fitting import FitJob, check_parameters, fit_all
-from wqscale.models.regressors import searching, study
+from wqscale.models.regressors import scoring, searching
 from wqscale.models.regressors.names import MODELS, PRETRAINED
 from wqscale.swarm import checkpoints
 from wqscale.swarm.settings import SearchSettings
@@ -70,16 +70,16 @@ def test_a_cluster_gives_the_results_of_local_threads(request):
 
 
 @pytest.mark.parametrize(
-    ("loss", "scoring", "offset"),
+    ("loss", "scorer", "offset"),
     [("mse", "neg_mean_squared_error", 0), ("mae", "neg_mean_absolute_error", 0), ("r2", "r2", 1)],
 )
-def test_losses_are_scikit_learns(loss, scoring, offset):
+def test_losses_are_scikit_learns(loss, scorer, offset):
     (fitted,) = fit_all([job("ridge", {"method": "grid", "space": {"alpha": [30, 0.5, 9]}}, loss=loss)])
     assert len(fitted.search.history) == 3
     for params, found in fitted.search.history:
         model = make_pipeline(StandardScaler(), Ridge(**params))
         assert found == pytest.approx(
-            offset - cross_val_score(model, X, y, cv=FOLDS, scoring=scoring).mean(), 1e-4
+            offset - cross_val_score(model, X, y, cv=FOLDS, scoring=scorer).mean(), 1e-4
         )
     assert fitted.params == {"alpha": 0.5}
 
@@ -117,7 +117,7 @@ def test_a_finished_brief_search_is_not_repeated_after_an_interruption(tmp_path,
     with pytest.raises(KeyboardInterrupt), checkpoints(tmp_path):
         (first,) = fit_all([job("svr", {"max_evals": 12})])
         raise KeyboardInterrupt
-    monkeypatch.setattr(study.Study, "held_out", None)
+    monkeypatch.setattr(scoring.Study, "held_out", None)
     with checkpoints(tmp_path):
         assert fit_all([job("svr", {"max_evals": 12})])[0].search == first.search
     assert not list(tmp_path.iterdir())
@@ -196,8 +196,8 @@ def test_jobs_that_cannot_be_fitted(bad, message):
 
 
 def test_the_memo_forgets_what_was_used_longest_ago(monkeypatch):
-    monkeypatch.setattr(study, "MEMO_BYTES", 200)
-    memo = study.Memo()
+    monkeypatch.setattr(scoring, "MEMO_BYTES", 200)
+    memo = scoring.Memo()
     for key in "abac":
         memo.put(key, (np.zeros(10),))
     assert [memo.get(key) is not None for key in "abc"] == [True, False, True]

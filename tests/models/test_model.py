@@ -64,6 +64,16 @@ def test_a_saved_model_is_a_target_and_says_what_trained_it(model, tmp_path):
         train(lake(), "algae", model=str(tmp_path), units="mg/L")
 
 
+def test_the_display_gives_the_verdict_and_scores_and_keeps_text_as_text():
+    variants = {"<i>line": {"model": "linear"}}
+    shown = train(lake().assign(**{"<u>": lake()["chl_a"]}), "<u>", compare=variants)._repr_html_()
+    assert all(
+        text in shown for text in ("useful.", "<td>median</td>", "<td>&lt;i&gt;line</td>", "&lt;u&gt;")
+    )
+    assert not any(tag in shown for tag in ("<i>", "<u>"))
+    assert "B04&lt;B05" in formula("B04<B05")._repr_html_()
+
+
 def test_missing_damaged_and_newer_models_are_refused(model, tmp_path):
     with pytest.raises(InputError, match="no saved model"):
         load_model(tmp_path)

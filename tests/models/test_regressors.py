@@ -27,7 +27,7 @@ from wqscale.features.featureset import FeatureSet
 from wqscale.models.fitting import FitJob, fit_all, own_features
 from wqscale.models.regressors.ensembles import coupling
 from wqscale.models.regressors.registry import fitter_for
-from wqscale.models.regressors.study import Memo, Study
+from wqscale.models.regressors.scoring import Memo, Study
 from wqscale.swarm.settings import SearchSettings
 
 S2 = get_sensor("sentinel-2")
@@ -149,9 +149,9 @@ def test_least_squares_ignores_a_feature_that_is_the_sum_of_two():
 def test_the_network_learns_a_curve_from_the_swarms_best_start():
     fitted = fit("bp", search={"method": "original", "birds": 10, "iterations": 5})
     assert np.sqrt(np.mean((fitted.compiled.predict(NEW.T) - TRUTH[90:]) ** 2)) < 0.15 * TRUTH.std()
-    sizes = fitted.details["structures"]
-    assert [each["hidden"] for each in sizes] == list(range(3, 13))  # sqrt(3 inputs + 1 output) + 1..10
-    assert fitted.params["hidden"] == min(sizes, key=lambda each: each["loss"])["hidden"]
+    sizes = fit("bp", search="grid").search
+    assert [tried["hidden"] for tried, _ in sizes.history] == list(range(3, 13))  # sqrt(3 + 1) + 1..10
+    assert fitted.params["hidden"] == sizes.params["hidden"]
 
     untrained = fit("bp", {"hidden": 4, "epochs": 0}, {"max_evals": 40}, folds=[])
     assert len(untrained.search.params) == 4 * (3 + 2) + 1

@@ -1,3 +1,7 @@
+import shutil
+import sys
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -232,6 +236,27 @@ def test_any_regressor_trains_and_predicts():
     assert (
         model.fingerprint != train(lake(seed=1), "chl_a", model=HuberRegressor(), features="ndci").fingerprint
     )
+
+
+def test_the_fingerprint_follows_the_contents_of_sl2ps_files(real_data, tmp_path):
+    shutil.copytree(real_data / "sl2p/3_0/S2A/LAI_Cab", tmp_path / "LAI_Cab", copy_function=shutil.copyfile)
+    digest = partial(training_fingerprint, lake(), "chl_a", model="sl2p", params={"coefficients": tmp_path})
+    before = digest()
+    assert digest() == before
+    (tmp_path / "LAI_Cab/LAI_Cab_Weights_Layer2_Bias").write_text("0.123")
+    assert digest() != before
+
+
+@pytest.mark.parametrize(
+    "settings", [{"model": "xgboost"}, {"model": "stacking"}, {"selection": {"xgboost": 2}}]
+)
+def test_a_missing_xgboost_names_its_extra(settings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    monkeypatch.delitem(sys.modules, "wqscale.models.regressors.xgboost", raising=False)
+    with pytest.raises(InputError, match=r"pip install .*xgboost"):
+        check_target(TargetSettings.parse(settings))
+    with pytest.raises(InputError, match=r"pip install .*xgboost"):
+        train(lake(), "chl_a", **settings)
 
 
 def test_the_fingerprint_follows_usable_rows_and_settings():

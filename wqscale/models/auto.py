@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 
 from wqscale.models.compiled import Blend, Columns, Compiled
 from wqscale.models.fitting import FitJob, Fitted
+from wqscale.models.regressors.base import log_range
 from wqscale.models.selection import correlations
 from wqscale.models.transform import Transform
 
@@ -23,7 +24,9 @@ LOG_PREFERENCE = 0.25
 
 
 @dataclass(frozen=True)
-class Member:
+class Ingredient:
+    """A model that joins the blend for tables of some sizes."""
+
     model: str
     params: Mapping[str, Any]
     """Fixed, or the defaults of those in `space`."""
@@ -33,40 +36,36 @@ class Member:
     most_rows: float = np.inf
 
 
-def _log(low: float, high: float, **more: bool) -> dict[str, Any]:
-    return {"low": low, "high": high, "log": True, **more}
-
-
 # The ranges are narrow and smooth: a few dates can't tell a flexible model from a lucky one.
 MEMBERS = (
-    Member("linear", {}, {}, 0, most_rows=50),
-    Member("ridge", {"alpha": 10}, {"alpha": _log(1, 30)}, 8),
-    Member(
+    Ingredient("linear", {}, {}, 0, most_rows=50),
+    Ingredient("ridge", {"alpha": 10}, {"alpha": log_range(1, 30)}, 8),
+    Ingredient(
         "svr",
         {"C": 10, "gamma": 0.003, "epsilon": 0.2},
-        {"C": _log(3, 20), "gamma": _log(0.002, 0.008)},
+        {"C": log_range(3, 20), "gamma": log_range(0.002, 0.008)},
         16,
         most_rows=1000,
     ),
-    Member(
+    Ingredient(
         "svr",
         {"C": 3, "gamma": 0.03, "epsilon": 0.25},
-        {"C": _log(1, 10), "gamma": _log(0.01, 0.1)},
+        {"C": log_range(1, 10), "gamma": log_range(0.01, 0.1)},
         12,
         fewest_rows=1000,
         most_rows=4000,
     ),
-    Member(
+    Ingredient(
         "extra-trees",
         {"n_estimators": 48, "max_features": 0.5, "min_samples_leaf": 2, "min_samples_split": 4},
-        {"min_samples_split": _log(4, 12, integer=True)},
+        {"min_samples_split": log_range(4, 12, integer=True)},
         6,
         most_rows=1000,
     ),
-    Member(
+    Ingredient(
         "catboost",
         {"n_estimators": 300, "depth": 6, "learning_rate": 0.06},
-        {"learning_rate": _log(0.03, 0.12)},
+        {"learning_rate": log_range(0.03, 0.12)},
         4,
         fewest_rows=1000,
     ),
@@ -86,13 +85,11 @@ def member_jobs(job: FitJob) -> list[FitJob]:
             continue
         space = dict(member.space) if search.method != "none" else {}
         update = {"space": space or None} | ({} if budgeted or not space else {"max_evals": member.budget})
-        columns = _columns(member.model, job)
         jobs.append(
             replace(
                 job,
                 model=member.model,
-                X=job.X[:, columns],
-                feature_names=job.feature_names[columns],
+                X=job.X[:, _columns(member.model, job)],
                 folds=folds,
                 params={name: value for name, value in member.params.items() if name not in space},
                 search=search.model_copy(update=update),

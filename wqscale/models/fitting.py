@@ -8,12 +8,13 @@ import numpy as np
 
 from wqscale.core.errors import InputError, unknown
 from wqscale.core.sensors import Sensor
+from wqscale.models.compiled import Compiled
 from wqscale.models.regressors.job import FitJob, Fitted, Loss
 from wqscale.models.regressors.names import WITH_OWN_FEATURES
 from wqscale.models.regressors.plans import Plan, run, together
 from wqscale.models.regressors.registry import fitter_for
 
-__all__ = ["FitJob", "Fitted", "check_parameters", "fit_all", "own_features"]
+__all__ = ["FitJob", "Fitted", "check_parameters", "fit_all", "own_features", "pretrained"]
 
 
 def fit_all(jobs: Sequence[FitJob]) -> list[Fitted]:
@@ -34,6 +35,12 @@ def own_features(
         return None
     fitter: Any = fitter_for(model)
     return fitter.features(sensor, bands, fitter.configure(params))
+
+
+def pretrained(model: str, params: Mapping[str, Any]) -> Compiled:
+    """One of the `PRETRAINED` models, which need no samples."""
+    fitter: Any = fitter_for(model)
+    return fitter.read(fitter.configure(params))
 
 
 def _plan(job: FitJob) -> Plan[Fitted]:

@@ -81,7 +81,6 @@ class _Plan:
             params=recipe.params,
             search=recipe.search,
             seed=splitter.seed,
-            feature_names=tuple(design.features.names[column] for column in self.columns),
             loss=recipe.loss,
         )
         self.jobs = auto.member_jobs(self.job) if self.is_auto else [self.job]

@@ -29,6 +29,7 @@ SCORE_COLUMNS = (
 )
 PREDICTION_COLUMNS = ("target", "model", "observed", "predicted")
 USEFUL, WEAK, NO_SKILL, TOO_FEW = "useful", "weak", "no skill", "too few samples"
+_SHOWN_SCORES = ("model", "role", "n", "r2", "rmse", "mae", "mdsa", "sspb", "coverage")
 _PLAIN_FIELDS = ("target", "units", "label", "quantity", "reflectance", "verdict", "about")
 
 
@@ -129,18 +130,22 @@ class Model:
         return "\n".join([f"<wqscale.Model {self.target}>", *(f"  {k}: {v}" for k, v in self._facts())])
 
     def _repr_html_(self) -> str:
-        rows = "".join(f"<tr><th>{key}</th><td>{html.escape(text)}</td></tr>" for key, text in self._facts())
-        scores = self.scores.drop(columns="target").to_html(
-            index=False, float_format="{:.3g}".format, na_rep=""
-        )
-        heading = f"<strong>wqscale.Model {html.escape(self.target)}</strong>"
-        return f"{heading}<table>{rows}</table>{scores if len(self.scores) else ''}"
+        left = 'style="text-align: left"'
+        rows = (f"<tr><th>{key}</th><td {left}>{html.escape(text)}</td></tr>" for key, text in self._facts())
+        page = f"<strong>wqscale.Model {html.escape(self.target)}</strong><table>{''.join(rows)}</table>"
+        if len(self.scores):
+            shown = self.scores[list(_SHOWN_SCORES)]
+            page += "Held-out scores" + shown.to_html(index=False, float_format="{:.3g}".format, na_rep="")
+        return page
 
     def _facts(self) -> list[tuple[str, str]]:
+        members = self.about.get("members", {})
         facts = {
             "what": self.label,
             "units": self.units,
             "needs": f"{self.features.sensor.name} {', '.join(self.features.inputs)}",
+            "blends": len(members) > 1 and ", ".join(f"{name} {w:.0%}" for name, w in members.items()),
+            "samples": "range" in self.about and "from {:.4g} to {:.4g}".format(*self.about["range"]),
             "verdict": self.verdict and f"{self.verdict}. {self.about.get('reason', '')}",
         }
         return [(key, text) for key, text in facts.items() if text]

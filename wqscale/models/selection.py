@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wqscale.core.errors import require
 from wqscale.models.settings import SelectionSettings
 
 Matrix = NDArray[np.float32]
@@ -58,9 +59,7 @@ def _near_normal(features: Matrix) -> NDArray[np.bool_]:
 
 
 def _xgboost_gain(features: Matrix, y: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
-    from xgboost import XGBRegressor
-
-    booster = XGBRegressor(
+    booster = require("xgboost", "xgboost").XGBRegressor(
         n_estimators=60, max_depth=3, learning_rate=0.1, max_bin=32, importance_type="total_gain", n_jobs=1
     )
     return booster.set_params(random_state=seed).fit(features, _standardised(y)).feature_importances_

@@ -10,11 +10,10 @@ from wqscale.core.errors import InputError, unknown
 from wqscale.core.settings import Settings
 from wqscale.features.named import NAMED
 from wqscale.features.preparation import Glint
-from wqscale.models.regressors.names import MODELS
+from wqscale.models.regressors.names import MODELS, WITH_OWN_FEATURES
 from wqscale.swarm.settings import SearchSettings
 
 SPLITS = ("auto", "date", "year", "site", "waterbody", "block", "random")
-OWN_FEATURES = ("lyzenga", "stumpf", "sl2p")
 
 
 class SplitSettings(Settings):
@@ -113,7 +112,7 @@ class Recipe(Settings):
         return [features] if isinstance(features, str) else features
 
     def check_params(self) -> None:
-        if self.model in OWN_FEATURES and (self.features or self.selection or self.normalise):
+        if self.model_name in WITH_OWN_FEATURES and (self.features or self.selection or self.normalise):
             raise InputError(
                 f"{self.model} has its own features; remove `features`, `selection`, `normalise`"
             )
@@ -192,7 +191,7 @@ def _varied(base: Recipe, variant: Recipe) -> Recipe:
     if changes.get("model", base.model) != base.model:
         # One model's parameters mean nothing to another.
         changes = {"params": {}, "search": base.search.model_copy(update={"space": None})} | changes
-        if changes["model"] in OWN_FEATURES:
+        if str(changes["model"]) in WITH_OWN_FEATURES:
             changes = {"features": (), "selection": None, "normalise": False} | changes
     return base.model_copy(update=changes)
 

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wqscale.core.errors import InputError
+from wqscale.core.errors import InputError, require
 from wqscale.core.files import fingerprint
 from wqscale.core.sensors import SensorLike, get_sensor
 from wqscale.core.settings import plain_key
@@ -15,8 +16,9 @@ from wqscale.features.candidates import FAMILIES
 from wqscale.features.compute import bands_in, stated
 from wqscale.features.featureset import FeatureSet
 from wqscale.models.model import Model, formula_model, load_model
+from wqscale.models.regressors.names import PRETRAINED, WITH_XGBOOST
 from wqscale.models.rows import Rows, usable_rows
-from wqscale.models.settings import SplitSettings, TargetSettings
+from wqscale.models.settings import Recipe, SplitSettings, TargetSettings
 
 Sources = Mapping[str, pd.DataFrame]
 
@@ -77,7 +79,9 @@ def training_fingerprint(
     if not chosen.trains:
         return train(matchups, target, sensor=sensor, **settings).fingerprint
     tables = _tables(matchups, target, chosen, sensor, validation, sources)
-    recipes = [(label, recipe.model_dump()) for label, recipe in chosen.recipes().items()]
+    recipes = [
+        (label, recipe.model_dump(), *_coefficients(recipe)) for label, recipe in chosen.recipes().items()
+    ]
     choices = recipes, chosen.split.model_dump(), chosen.glint
     return fingerprint(METHOD_VERSION, target, seed, validate, choices, [t and _digest(t) for t in tables])
 
@@ -92,6 +96,9 @@ def check_target(settings: TargetSettings, sensor: SensorLike | None = None) -> 
     for recipe in settings.recipes().values() if settings.trains else ():
         if recipe.imagery is None:
             FeatureSet(tuple(name for name in recipe.features if plain_key(name) not in FAMILIES), instrument)
+        with_xgboost = recipe.model_name in WITH_XGBOOST or (recipe.selection and recipe.selection.xgboost)
+        if with_xgboost and not find_spec("xgboost"):  # a run with nothing to do should not import it
+            require("xgboost", "xgboost")
         if recipe.params or recipe.search.space:
             from wqscale.models.fitting import check_parameters
 
@@ -114,20 +121,26 @@ def _tables(
     )
     own = rows.spectra[None].sensor
     try:
-        if (
-            (other := stated(validation, "sensor"))
-            and other != own.name
-            and get_sensor(other).name != own.name
-        ):
-            raise InputError(
-                f"they are matched with {get_sensor(other).name}, and the model is for {own.name}"
-            )
+        other = stated(validation, "sensor") or own.name
+        if other != own.name and (other := get_sensor(other).name) != own.name:
+            raise InputError(f"they are matched with {other}, and the model is for {own.name}")
         separate = usable_rows(validation, target, plain, own, {})
         if not len(separate):
             raise InputError(f"none has a usable value of {target}")
     except InputError as error:
         raise InputError(f"validation samples: {error}") from None
     return rows, separate
+
+
+def _coefficients(recipe: Recipe) -> list[Any]:
+    """What a pretrained model reads from the user's files."""
+    if recipe.model_name not in PRETRAINED:
+        return []
+    from wqscale.models.compiled import to_arrays
+    from wqscale.models.fitting import pretrained
+
+    description, arrays = to_arrays(pretrained(recipe.model, recipe.params))
+    return [description, {name: array.tolist() for name, array in arrays.items()}]
 
 
 def _digest(rows: Rows) -> list[Any]:

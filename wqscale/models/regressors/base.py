@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import product
@@ -16,8 +17,8 @@ from wqscale.models.arrays import Array
 from wqscale.models.compiled.base import Compiled
 from wqscale.models.regressors.job import FitJob, Fitted
 from wqscale.models.regressors.plans import Plan, Task
+from wqscale.models.regressors.scoring import Fold, Memo, Study, by_row, evaluate, loss_of, with_extras
 from wqscale.models.regressors.searching import searching
-from wqscale.models.regressors.study import Fold, Memo, Study, by_row, evaluate, loss_of, with_extras
 from wqscale.swarm.driver import Problem, Result
 from wqscale.swarm.settings import SearchSettings
 from wqscale.swarm.space import Space
@@ -142,6 +143,14 @@ class Regressor(Fitter, Generic[P]):
 def record_held_out(fitted: Fitted, held_out: Array, job: FitJob) -> None:
     fitted.out_of_fold = by_row(held_out, job.folds, len(job.y))
     fitted.loss = float(loss_of(held_out, job.y, job.folds, job.loss))
+
+
+def sharing(candidates: Sequence[P], shared: Callable[[P], P]) -> dict[P, list[int]]:
+    """The candidates' numbers, under the parameters of the one fit that can score them all."""
+    found = defaultdict(list)
+    for index, params in enumerate(candidates):
+        found[shared(params)].append(index)
+    return found
 
 
 def affordable(job: FitJob, most: int, fewest: int, rows: int, growth: float = 1) -> int:

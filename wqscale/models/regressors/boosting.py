@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -12,9 +11,9 @@ from pydantic import Field
 from wqscale.core.settings import Settings
 from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
-from wqscale.models.regressors.base import Regressor, affordable, log_range
+from wqscale.models.regressors.base import Regressor, affordable, log_range, sharing
 from wqscale.models.regressors.job import FitJob
-from wqscale.models.regressors.study import Fold
+from wqscale.models.regressors.scoring import Fold
 from wqscale.swarm.space import Space
 
 LENGTHS = 10
@@ -69,23 +68,16 @@ class Boosting(Regressor[B]):
 
     def rounds(self) -> dict[str, Any]:
         """The default range of rounds, as a space."""
-        return {
-            "n_estimators": {
-                "low": 1,
-                "high": self.parameters.model_fields["n_estimators"].default,
-                "integer": True,
-            }
-        }
+        most = self.parameters.model_fields["n_estimators"].default
+        return {"n_estimators": {"low": 1, "high": most, "integer": True}}
 
     def fit(self, X: Array, y: Array, params: B, seed: int) -> Compiled:
         return self.compile(self.train(X, y, params, seed))
 
     def held_out(self, fold: Fold, candidates: Sequence[B]) -> Array:
-        sharing = defaultdict(list)
-        for index, params in enumerate(candidates):
-            sharing[params.model_copy(update={"n_estimators": 1})].append(index)
+        fits = sharing(candidates, lambda params: params.model_copy(update={"n_estimators": 1}))
         predictions = np.empty((len(candidates), len(fold.X_test)))
-        for shared, indices in sharing.items():
+        for shared, indices in fits.items():
             rounds = np.array([candidates[index].n_estimators for index in indices])
             predictions[indices] = self._stages(fold, shared, int(rounds.max()))[rounds - 1]
         return predictions

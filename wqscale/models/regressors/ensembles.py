@@ -106,7 +106,9 @@ class Stacking(_Ensemble):
         known, folds = _second_level_rows(job)
         features = _held_out(bases)[known].astype(np.float32)
         search = job.search.model_copy(update={"space": None})
-        second = FitJob(self.name, features, job.y[known], folds, {}, search, job.seed, (), job.loss, True)
+        second = replace(
+            job, X=features, y=job.y[known], folds=folds, params={}, search=search, want_out_of_fold=True
+        )
         plans = [member.plan(second) for member in self.members.values()]
         heads = dict(zip(self.members, (yield from together(plans)), strict=True))
         best = min(heads, key=lambda name: heads[name].loss)

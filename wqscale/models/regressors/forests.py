@@ -1,7 +1,7 @@
 """Random forests and extra trees. One full-grown forest scores every smaller, shallower one within it."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -12,10 +12,10 @@ from wqscale.core.settings import Settings
 from wqscale.models.arrays import Array
 from wqscale.models.compiled import TreeSum
 from wqscale.models.compiled.kernels import kernel
-from wqscale.models.regressors.base import Regressor, log_range, unchecked
+from wqscale.models.regressors.base import Regressor, log_range, sharing, unchecked
 from wqscale.models.regressors.convert import from_forest
 from wqscale.models.regressors.job import FitJob
-from wqscale.models.regressors.study import Fold
+from wqscale.models.regressors.scoring import Fold
 
 SEED_LIMIT = np.iinfo(np.int32).max
 CountOrShare = Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)]
@@ -58,11 +58,8 @@ class RandomForest(Regressor[ForestParams]):
         return from_forest(list(self._grow(X, y, params, seed)))
 
     def held_out(self, fold: Fold, candidates: Sequence[ForestParams]) -> Array:
-        sharing = defaultdict(list)
-        for index, params in enumerate(candidates):
-            sharing[_full_grown(params, fold.X.shape[1])].append(index)
         predictions = np.empty((len(candidates), len(fold.X_test)))
-        for forest, indices in sharing.items():
+        for forest, indices in sharing(candidates, partial(_full_grown, n_features=fold.X.shape[1])).items():
             paths = self._paths(fold, forest, max(candidates[index].n_estimators for index in indices))
             for index in indices:
                 params = candidates[index]

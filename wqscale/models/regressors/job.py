@@ -24,7 +24,6 @@ class FitJob:
     """Fixed, not searched."""
     search: SearchSettings = field(default_factory=SearchSettings.model_construct)
     seed: int = 0
-    feature_names: tuple[str, ...] = ()
     loss: Loss = "mse"
     """`r2` is one minus the mean of the folds' R2."""
     want_out_of_fold: bool = False

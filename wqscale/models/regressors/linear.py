@@ -13,7 +13,7 @@ from wqscale.models.arrays import Array
 from wqscale.models.compiled import Linear
 from wqscale.models.regressors.base import P, Regressor, log_range, standardisation, unchecked
 from wqscale.models.regressors.job import FitJob
-from wqscale.models.regressors.study import Fold
+from wqscale.models.regressors.scoring import Fold
 
 RANK_TOLERANCE = 1e-6
 """Directions weaker than this are the rounding of float32 features, as when one is the sum of two others."""

@@ -14,7 +14,7 @@ from wqscale.models.arrays import Array
 from wqscale.models.compiled import Neighbours, RadialBasis
 from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation, unchecked
 from wqscale.models.regressors.job import FitJob
-from wqscale.models.regressors.study import Fold
+from wqscale.models.regressors.scoring import Fold
 
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""

@@ -82,10 +82,6 @@ class BackPropagation(Regressor[NetworkParams]):
         fitted = Fitted(
             network, self.describe(params), sizes.loss if sizes else math.nan, None, search or sizes
         )
-        if sizes:
-            fitted.details["structures"] = [
-                {**tried, "loss": loss} for tried, loss in sizes.history if loss >= 0
-            ]
         if folds:
             pairs = zip(others, folds, strict=True)
             held_out = np.concatenate([other.predict(job.X[test].T) for (other, _), (_, test) in pairs])

@@ -53,6 +53,9 @@ class Biophysical(Regressor[BiophysicalParams]):
         return fitted
 
     def fit(self, X: Array, y: Array, params: BiophysicalParams, seed: int) -> Compiled:
+        return self.read(params)
+
+    def read(self, params: BiophysicalParams) -> Compiled:
         names = NETWORKS[params.variable]
         networks = [_network(params.coefficients, name) for name in names]
         return Blend([Ratio(networks) if len(networks) == 2 else networks[0]], [params.scale])

@@ -3,13 +3,15 @@
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import xgboost
 from pydantic import Field
 
+from wqscale.core.errors import require
 from wqscale.models.arrays import Array
 from wqscale.models.compiled import Compiled
 from wqscale.models.regressors.boosting import Boosting, BoostingParams
 from wqscale.models.regressors.convert import from_xgboost, xgboost_trees
+
+xgboost = require("xgboost", "xgboost")
 
 
 class XGBoostParams(BoostingParams):

@@ -1,7 +1,7 @@
-"""Vectors of 32 numbers as Numba values, which LLVM maps onto whatever SIMD the processor has.
+"""Vectors of numbers, 32 unless said otherwise, as Numba values, which LLVM maps onto the processor's SIMD.
 
 Numba vectorises only simple loops, and never keeps a vector in registers from one loop to the next.
-These take the usual operators, with a scalar on the right standing for 32 copies of itself. Positions
+These take the usual operators, with a scalar on the right standing for itself in every lane. Positions
 count elements from the start of a C-contiguous array, whatever its shape.
 """
 
