@@ -205,3 +205,13 @@ def test_with_no_bands_for_a_second_look_an_outline_is_believed(tmp_path, scl):
     scene = item(tmp_path, SCL=scl, **dict.fromkeys(set(WATER) - {"B04", "B05"}))
     assert cube_of([scene], lakes(pond=outline(10, 10, 30, 30))).B04.count() == 400
     assert (cube_of([scene]).flags == Flag.LAND).all()
+
+
+def test_a_wide_cube_is_read_by_the_files_blocks_and_still_has_even_chunks(tmp_path):
+    grid = GRID._replace(width=1100)
+    red = np.random.default_rng(0).integers(100, 900, grid.shape)
+    scenes = wq.find_scenes([item(tmp_path, grid=grid, B04=red)], lakes(long=outline(5, 30, 50, 1090, grid)))
+    cube = wq.open_cube(scenes, ["B04"])
+    assert cube.chunksizes["x"] == (1024, cube.sizes["x"] - 1024)
+    xr.testing.assert_identical(cube.compute(), wq.open_cube(scenes, ["B04"], chunks=500).compute())
+    assert cube.B04.sum() == pytest.approx(red[5:50, 30:1090].sum() / 10_000, rel=0.01)

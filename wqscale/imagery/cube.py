@@ -1,14 +1,13 @@
 """The lazy cube. This module alone imports stackstac, which plans the graph for our own reader."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import stackstac
 import xarray as xr
-from numpy.typing import NDArray
 
 from wqscale.core.errors import InputError
 from wqscale.core.flags import Flag, cf_attributes
@@ -18,14 +17,13 @@ from wqscale.core.sensors import SENSORS
 from wqscale.features.featureset import ANGLES
 from wqscale.features.preparation import Layer
 from wqscale.imagery.area import WaterBody, merged
-from wqscale.imagery.lookups import Index
-from wqscale.imagery.masks import Flags, outline_flags
-from wqscale.imagery.observe import BLOCK, Rules, StoredTile, join
-from wqscale.imagery.pixels import Region
+from wqscale.imagery.observe import BLOCK, Rules, observe_window, source_blocks
 from wqscale.imagery.reader import Reader
-from wqscale.imagery.scenes import Scenes, Tile
+from wqscale.imagery.scenes import Overpass, Scenes
 
 FLAGS = "flags"
+
+_chunk = threading.local()
 
 
 def open_cube(
@@ -34,7 +32,7 @@ def open_cube(
     """A lazy `(time, y, x)` Dataset of plain reflectance: a float32 variable for each band, and `flags`.
 
     Masked pixels are NaN. Without `waterbody`, the cube spans all of the study's. `chunks` is in pixels
-    on a side. Every band is read when any is computed, so name the `bands` that you need.
+    on a side. A pixel's mask depends on all of the `bands`, so all are read when any is computed.
     """
     names = _band_names(scenes, bands)
     body = merged(scenes.waterbodies) if waterbody is None else scenes.waterbody(waterbody)
@@ -44,13 +42,13 @@ def open_cube(
     layers = [*names, FLAGS]
     # stackstac is given pixel coordinates, in which nothing can be rounded or reprojected.
     stack = stackstac.stack(
-        [_item(tile, layers, grid, rules) for overpass in passes for tile in overpass.tiles],
+        [_item(_View(overpass, body, grid, names, rules), layers) for overpass in passes],
         assets=layers,
         epsg=3857,
         resolution=1,
         bounds=(0, -grid.height, grid.width, 0),
         snap_bounds=False,
-        chunksize=(tuple(len(overpass.tiles) for overpass in passes), -1, chunks, chunks),
+        chunksize=(1, -1, *_reading_chunks(grid, passes[0], chunks)),
         dtype=np.dtype("float32"),
         fill_value=np.float32("nan"),
         rescale=False,
@@ -61,16 +59,9 @@ def open_cube(
         errors_as_nodata=(),
         reader=_LayerReader,
     ).data
-    lacking = {step: gap for step, overpass in enumerate(passes) if (gap := set(names) - overpass.bands)}
-    joined = da.map_blocks(
-        partial(_join_chunk, names, lacking, body, grid, rules),
-        stack,
-        chunks=((1,) * len(passes), *stack.chunks[1:]),
-        meta=np.empty((0,) * 4, np.float32),
-        token="join",
-    )
-    variables = {name: (joined[:, index], {"units": "1"}) for index, name in enumerate(names)}
-    variables[FLAGS] = joined[:, -1].astype(np.uint16), cf_attributes()
+    arrays = {name: stack[:, index].rechunk((1, chunks, chunks)) for index, name in enumerate(layers)}
+    variables = {name: (arrays[name], {"units": "1"}) for name in names}
+    variables[FLAGS] = arrays[FLAGS].astype(np.uint16), cf_attributes()
     cube = labelled(variables, [overpass.time for overpass in passes], grid)
     for angle in ANGLES:
         if any(angle in overpass.angles for overpass in passes):
@@ -89,64 +80,64 @@ def _band_names(scenes: Scenes, bands: Iterable[str] | None) -> list[str]:
     return names
 
 
-class _Layer:
-    """What stackstac takes for an href, and hands back to the reader: one layer of one tile."""
+def _reading_chunks(grid: Grid, overpass: Overpass, side: int) -> list[Any]:
+    """Cut where the files' blocks end, or each would be decoded by up to four chunks."""
+    if side < BLOCK or max(grid.shape) <= side:
+        return [side, side]
+    blocks = list(source_blocks(grid, overpass.tiles))
+    heights, widths = {b.north: b.height for b in blocks}, {b.west: b.width for b in blocks}
+    return [tuple(heights.values()), tuple(widths.values())]
 
-    def __init__(self, tile: Tile, name: str, grid: Grid, rules: Rules) -> None:
-        self.tile, self.name, self.grid, self.rules = tile, name, grid, rules
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """One pass, as the cube sees it."""
+
+    overpass: Overpass
+    body: WaterBody
+    grid: Grid
+    bands: Sequence[str]
+    rules: Rules
+
+    def layers(self, window: Any) -> dict[str, Layer]:
+        part = self.grid.window(window.row_off, window.col_off, window.height, window.width)
+        # A band that the whole pass lacks is blank, and leaves the others alone.
+        held = [name for name in self.bands if name in self.overpass.bands] or self.bands
+        with Reader() as reader:
+            inside, seen = observe_window(reader, self.overpass.tiles, self.body, part, held, self.rules)
+        layers = {name: np.full(part.shape, np.nan, np.float32) for name in self.bands}
+        places = np.flatnonzero(inside.mask)[seen.clear]
+        for name, values in seen.bands.items():
+            layers[name].ravel()[places] = values
+        layers[FLAGS] = np.full(part.shape, Flag.OUTSIDE, np.float32)
+        layers[FLAGS][inside.mask] = seen.flags
+        return layers
 
 
-def _item(tile: Tile, layers: Sequence[str], grid: Grid, rules: Rules) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Link:
+    """What stackstac takes for an href, and hands back to the reader."""
+
+    view: _View
+    layer: str
+
+
+def _item(view: _View, layers: Sequence[str]) -> dict[str, Any]:
+    box = [0, -view.grid.height, view.grid.width, 0]
     return {
-        "id": tile.id,
-        "properties": {"datetime": None, "proj:epsg": 3857, "proj:bbox": [0, -grid.height, grid.width, 0]},
-        "assets": {name: {"href": _Layer(tile, name, grid, rules)} for name in layers},
+        "id": view.overpass.id,
+        "properties": {"datetime": None, "proj:epsg": 3857, "proj:bbox": box},
+        "assets": {name: {"href": _Link(view, name)} for name in layers},
     }
 
 
 class _LayerReader:
-    def __init__(self, *, url: _Layer, **_: Any) -> None:
-        self.layer = url
+    """A task asks for a chunk's layers in turn. They are observed together, when it asks for the first."""
 
-    def read(self, window: Any) -> NDArray[np.float32]:
-        layer = self.layer
-        grid = layer.grid.window(window.row_off, window.col_off, window.height, window.width)
-        everywhere = np.arange(grid.height * grid.width)
-        with Reader() as reader:
-            tile = StoredTile(reader, layer.tile, Region(grid), layer.rules)
-            values = (
-                tile.flags(everywhere) if layer.name == FLAGS else tile.bands([layer.name], everywhere)[0]
-            )
-        return values.astype(np.float32, copy=False).reshape(grid.shape)
+    def __init__(self, *, url: _Link, **_: Any) -> None:
+        self.link = url
 
-
-class _ChunkTile:
-    """One tile of a chunk, `(layer, y, x)`, as a `TileSource`."""
-
-    def __init__(self, names: Sequence[str], layers: NDArray[np.float32]) -> None:
-        self.layers = dict(zip([*names, FLAGS], layers.reshape(len(layers), -1), strict=True))
-
-    def flags(self, chosen: Index) -> Flags:
-        return np.nan_to_num(self.layers[FLAGS][chosen], nan=Flag.NO_DATA).astype(np.uint16)
-
-    def bands(self, names: Sequence[str], chosen: Index) -> list[Layer]:
-        return [self.layers[name][chosen] for name in names]
-
-
-def _join_chunk(
-    names: Sequence[str],
-    lacking: Mapping[int, set[str]],
-    body: WaterBody,
-    grid: Grid,
-    rules: Rules,
-    chunk: NDArray[Any],
-    block_info: Any = None,
-) -> NDArray[np.float32]:
-    (top, _), (left, _) = block_info[0]["array-location"][2:]
-    window = grid.window(top, left, *chunk.shape[2:])
-    # A band that the whole pass lacks is blank, and leaves the others alone.
-    gap = lacking.get(block_info[0]["chunk-location"][0], ())
-    held = [name for name in names if name not in gap] or names
-    seen = join((_ChunkTile(names, tile) for tile in chunk), outline_flags(body, window).ravel(), held, rules)
-    layers = [seen.spread(name) if name in held else np.full(len(seen.flags), np.nan) for name in names]
-    return np.stack([*layers, seen.flags], dtype=np.float32).reshape(1, -1, *window.shape)
+    def read(self, window: Any) -> Layer:
+        if self.link.layer == self.link.view.bands[0]:
+            _chunk.layers = self.link.view.layers(window)
+        return _chunk.layers.pop(self.link.layer)

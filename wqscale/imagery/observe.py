@@ -1,7 +1,7 @@
 """From the tiles of a pass to masked reflectance. Match-ups, the cube and the maps all come through here."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from wqscale.core.grid import Grid
 from wqscale.core.sensors import Sensor
 from wqscale.features.preparation import Layer, shows_glint, swir_bands
 from wqscale.imagery import masks, spectral
+from wqscale.imagery.area import WaterBody
 from wqscale.imagery.lookups import Index
-from wqscale.imagery.masks import Flags
+from wqscale.imagery.masks import Flags, outline_flags
 from wqscale.imagery.pixels import Pixels, Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Asset, Scenes, Tile
@@ -57,23 +58,19 @@ class Observation(NamedTuple):
         return values
 
 
-class TileSource(Protocol):
-    """One tile's layers at chosen positions, whether from files or from a chunk in memory."""
+def observe(
+    reader: Reader, tiles: Iterable[Tile], pixels: Pixels, outline: Flags, names: Sequence[str], rules: Rules
+) -> Observation:
+    """Masked reflectance of one pass at `pixels`, whose outline flags are given.
 
-    def flags(self, chosen: Index) -> Flags: ...
-    def bands(self, names: Sequence[str], chosen: Index) -> list[Layer]: ...
-
-
-def join(tiles: Iterable[TileSource], outline: Flags, names: Sequence[str], rules: Rules) -> Observation:
-    """Take each pixel from the first tile that has it, and set its flags. Pointwise.
-
-    A tile's flags are asked for first, and its bands only where those leave something to see.
+    Each pixel is taken from the first tile that has it. A tile's flags are read first, and its bands only
+    where those leave something to see.
     """
     outside = has_flag(outline, Flag.OUTSIDE)
     flags = outline | flag_where(~outside, Flag.NO_DATA)
     pending = np.flatnonzero(~outside)
     found: list[tuple[Index, list[Layer]]] = []
-    for tile in tiles:
+    for tile in (_StoredTile(reader, tile, pixels, rules) for tile in tiles):
         if not len(pending):
             break
         whole = len(pending) == len(flags)  # as for a map's first tile, where indexing would only copy
@@ -102,6 +99,15 @@ def join(tiles: Iterable[TileSource], outline: Flags, names: Sequence[str], rule
     return Observation(flags, clear, bands)
 
 
+def observe_window(
+    reader: Reader, tiles: Iterable[Tile], body: WaterBody, window: Grid, names: Sequence[str], rules: Rules
+) -> tuple[Region, Observation]:
+    """The water body's pixels in a window of its grid, and what one pass saw of them."""
+    outline = outline_flags(body, window)
+    inside = Region(window, ~has_flag(outline, Flag.OUTSIDE))
+    return inside, observe(reader, tiles, inside, outline[inside.mask], names, rules)
+
+
 def _radiometry_flags(bands: dict[str, Layer], size: int, rules: Rules) -> Flags:
     brightest, darkest = np.zeros(size, np.float32), np.ones(size, np.float32)
     for name, values in bands.items():
@@ -115,8 +121,8 @@ def _radiometry_flags(bands: dict[str, Layer], size: int, rules: Rules) -> Flags
     return flags
 
 
-class StoredTile:
-    """A tile's files, as a `TileSource`."""
+class _StoredTile:
+    """One tile's flags and bands, at chosen positions among some pixels."""
 
     def __init__(self, reader: Reader, tile: Tile, pixels: Pixels, rules: Rules) -> None:
         self.reader, self.tile, self.pixels, self.rules = reader, tile, pixels, rules
@@ -171,13 +177,6 @@ class StoredTile:
     def _test_layers(self, pixels: Pixels) -> dict[str, Layer]:
         assets = [self.tile.bands[band] for band in self.tested.values()]
         return dict(zip(self.tested, self.reader.read_layers(assets, pixels), strict=True))
-
-
-def observe(
-    reader: Reader, tiles: Iterable[Tile], pixels: Pixels, outline: Flags, names: Sequence[str], rules: Rules
-) -> Observation:
-    """Masked reflectance of one pass at `pixels`, whose outline flags are given."""
-    return join((StoredTile(reader, tile, pixels, rules) for tile in tiles), outline, names, rules)
 
 
 def source_blocks(window: Grid, tiles: Iterable[Tile]) -> Iterable[Grid]:

@@ -1,6 +1,6 @@
 """The mapping task: from one pass's files to finished rasters, with no pixel leaving the worker."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
@@ -9,28 +9,23 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from upath import UPath
 
 from wqscale.core.errors import ReadError
 from wqscale.core.files import write_json
-from wqscale.core.flags import Flag, has_flag
+from wqscale.core.flags import Flag
 from wqscale.core.grid import Grid
-from wqscale.features.featureset import ANGLES, COORDINATES
-from wqscale.features.preparation import Layer
 from wqscale.imagery.area import WaterBody
-from wqscale.imagery.masks import Mask, outline_flags
-from wqscale.imagery.observe import Observation, Rules, observe, source_blocks
+from wqscale.imagery.observe import Observation, Rules, observe_window, source_blocks
 from wqscale.imagery.pixels import Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Overpass
 from wqscale.maps.cog import write_cog
 from wqscale.maps.index import Raster
+from wqscale.maps.painting import Canvas
 from wqscale.maps.statistics import Statistics
 from wqscale.models.model import Model
 
-PIXELS_PER_BATCH = 1 << 17
-"""Bounds the memory that features take, and keeps them in the processor's cache."""
 RECORDS = "records"
 BLOCKS_AHEAD = 2
 LIKELY_CLOUDED = 70
@@ -91,8 +86,6 @@ class _Seen(NamedTuple):
     """One block's pixels, as the targets that share a set of bands see them."""
 
     targets: list[str]
-    block: Grid
-    inside: Mask
     pixels: Region
     observation: Observation
 
@@ -132,21 +125,13 @@ def _ahead(steps: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
 
 
 def _read(study: Study, piece: Piece, block: Grid, reader: Reader) -> list[_Seen] | ReadError:
-    outline = outline_flags(study.waterbodies[piece.waterbody], block)
-    inside = ~has_flag(outline, Flag.OUTSIDE)
-    if not inside.any():
-        return []
     # Targets are masked by their own bands alone, so that adding one never changes another.
     by_bands = defaultdict(list)
     for target in piece.folders:
         by_bands[study.models[target].features.bands].append(target)
-    pixels = Region(block, inside)
-    look = partial(observe, reader, piece.overpass.tiles, pixels, outline[inside])
+    look = partial(observe_window, reader, piece.overpass.tiles, study.waterbodies[piece.waterbody], block)
     try:
-        return [
-            _Seen(targets, block, inside, pixels, look(bands, study.rules))
-            for bands, targets in by_bands.items()
-        ]
+        return [_Seen(targets, *look(bands, study.rules)) for bands, targets in by_bands.items()]
     except ReadError as error:
         return error
 
@@ -154,7 +139,9 @@ def _read(study: Study, piece: Piece, block: Grid, reader: Reader) -> list[_Seen
 def _map_piece(
     study: Study, piece: Piece, blocks: Iterable[list[_Seen] | ReadError]
 ) -> dict[str, Record] | ReadError:
-    canvases = {target: _Canvas(piece.window) for target in piece.folders}
+    canvases = {
+        target: Canvas(study.models[target], piece.overpass, piece.window) for target in piece.folders
+    }
     failure = None
     for block in blocks:
         if isinstance(block, ReadError):
@@ -162,53 +149,12 @@ def _map_piece(
         elif not failure:
             for seen in block:
                 for target in seen.targets:
-                    predicted = _predict(study.models[target], seen.observation, seen.pixels, piece.overpass)
-                    canvases[target].paint(seen.block, seen.inside, *predicted)
-    return failure or {
-        name: _store(canvas, piece, name, study.models[name]) for name, canvas in canvases.items()
-    }
+                    canvases[target].paint(seen.pixels, seen.observation)
+    return failure or {target: _store(canvas, piece, target) for target, canvas in canvases.items()}
 
 
-def _predict(model: Model, seen: Observation, pixels: Region, overpass: Overpass) -> tuple[Layer, Any]:
-    """Values and flags for every one of `pixels`."""
-    values, flags = np.full(len(pixels), np.nan, np.float32), seen.flags.copy()
-    for start in range(0, len(seen.clear), PIXELS_PER_BATCH):
-        batch = slice(start, start + PIXELS_PER_BATCH)
-        positions = seen.clear[batch]
-        layers: dict[str, Any] = {band: layer[batch] for band, layer in seen.bands.items()}
-        if set(COORDINATES) & set(model.features.inputs):
-            layers.update(zip(COORDINATES, pixels.take(positions).lonlat(), strict=True))
-        for angle in set(ANGLES) & set(model.features.inputs):
-            layers[angle] = np.full(len(positions), overpass.angles.get(angle, np.nan))
-        values[positions], model_flags = model.predict_pixels(layers)
-        if model_flags.any():
-            flags[positions] |= model_flags
-    return values, flags
-
-
-class _Canvas:
-    """One target's piece, as it is filled block by block."""
-
-    def __init__(self, window: Grid) -> None:
-        self.window = window
-        self.values = np.full(window.shape, np.nan, np.float32)
-        self.flags = np.full(window.shape, Flag.OUTSIDE, np.uint16)
-        self.found = [np.empty(0, np.float32)]
-        self.counts: Counter[int] = Counter()
-
-    def paint(self, block: Grid, inside: Any, values: Layer, flags: Any) -> None:
-        place = block.slices_in(self.window)
-        self.values[place][inside] = values
-        self.flags[place][inside] = flags
-        self.found.append(values[~np.isnan(values)])
-        counts = np.bincount(flags)
-        self.counts.update({int(value): int(counts[value]) for value in np.flatnonzero(counts)})
-
-
-def _store(canvas: _Canvas, piece: Piece, target: str, model: Model) -> Record:
-    statistics = Statistics.of(
-        np.concatenate(canvas.found), canvas.counts, to_merge=canvas.window != piece.grid
-    )
+def _store(canvas: Canvas, piece: Piece, target: str) -> Record:
+    statistics, model = canvas.statistics(to_merge=canvas.window != piece.grid), canvas.model
     record = Record(bool(statistics.n_pixels or statistics.lost().get(Flag.SCUM)), statistics)
     folder = piece.folders[target]
     if record.written:
