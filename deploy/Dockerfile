@@ -12,7 +12,7 @@ RUN apt-get update \
 COPY pyproject.toml README.md LICENSE /src/
 COPY wqscale /src/wqscale
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir "/src[export,planetary-computer,s3]"
+RUN pip install --no-cache-dir "/src[export,planetary-computer,s3,xgboost]"
 
 # Any user may run it, so caches go where any user can write.
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba

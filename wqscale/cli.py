@@ -250,6 +250,7 @@ def _set_up_logging() -> None:
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     _set_up_logging()
     stop_on_signals()
     try:

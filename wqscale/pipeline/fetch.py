@@ -85,10 +85,7 @@ def _fetch_source(scenes: Scenes, bands: set[str], fetched: Fetched) -> list[str
     folder, copies, passes = fetched.folder, dict[str, Copy](), []
     windows = _Windows(scenes)
     for overpass in scenes:
-        tiles = []
-        for tile in overpass.tiles:
-            names = _copy_names(tile, bands, windows, copies)
-            tiles.append(relinked(tile, lambda href, names=names: names.get(href, href)))  # type: ignore[misc]
+        tiles = (relinked(t, _copy_names(t, bands, windows, copies).__getitem__) for t in overpass.tiles)
         passes.append(Overpass(tuple(tiles)))
     present = file_names(folder)
     missing = [name for name in copies if name not in present]
@@ -122,14 +119,14 @@ def _assets(tile: Tile) -> dict[str, Asset]:
 
 
 def _copy_names(tile: Tile, bands: set[str], windows: "_Windows", copies: dict[str, Copy]) -> dict[str, str]:
-    """A name for each of a tile's remote files. Those that are needed are added to `copies`."""
-    layers = defaultdict(list)
-    for name, asset in _assets(tile).items():
+    """The new link to each of a tile's files. Remote ones that are needed are added to `copies`."""
+    assets, layers = _assets(tile), defaultdict(list)
+    for name, asset in assets.items():
         if is_remote(asset.href):
             layers[asset.href].append(name)
-    names = {}
+    names = {asset.href: asset.href for asset in assets.values()}
     for href, held in layers.items():
-        asset = _assets(tile)[held[0]]
+        asset = assets[held[0]]
         parts = windows.of(tile, asset.grid)
         names[href] = f"{safe_name(f'{tile.id}-{held[0]}')}-{fingerprint(tile.fingerprint, parts)}.tif"
         if not {"mask", *bands}.isdisjoint(held):

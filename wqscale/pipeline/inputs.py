@@ -130,5 +130,5 @@ class Inputs:
         with self.file.blame(*keys):
             chosen = imagery.model_dump(exclude_unset=True)
             scenes = find_scenes(area=area, time=self.settings.time, memory=memory, **chosen)
-        log.info("Found %s", repr(scenes).removeprefix("<Scenes: ").partition(";")[0])
+        log.info("Found %s", repr(scenes).removeprefix("<Scenes: ").rpartition(";")[0])
         return scenes
