@@ -1,5 +1,6 @@
 # Mangrove canopy chlorophyll from a stack of seven models, on Zhuhai-1 OHS against Sentinel-2, beside SNAP's
 # biophysical processor (Fu et al.). Guide: docs/methods/stacking-canopy.md
+# Training needs XGBoost: pip install ".[xgboost]"
 
 area: mangroves.gpkg
 imagery:
