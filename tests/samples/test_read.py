@@ -381,3 +381,9 @@ def test_nitrate_as_nitrogen_and_as_nitrate_stay_apart(read):
     assert values(samples, "nitrate as N") == [1, np.nan]
     with pytest.raises(InputError, match="unknown column 'nitrate'"):
         values(samples, "nitrate")
+
+
+def test_spellings_of_one_parameter_are_joined(read):
+    names = ["chl", "Chl.", "ｃｈｌ", "chl <20 um", "chl >20 um"]
+    samples = read(table(parameter=names, value=[1, 2, 3, 4, 5]))
+    assert samples[["chl", *names[3:]]].sum().tolist() == [6, 4, 5]

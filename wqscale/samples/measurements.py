@@ -5,6 +5,7 @@ A value beyond a detection limit is that limit, with the qualifier `<` or `>`.
 
 import os
 import re
+import unicodedata
 from bisect import bisect
 
 import numpy as np
@@ -41,15 +42,20 @@ def long_measurements(table: Table) -> dict[str, pd.DataFrame]:
     table.refuse((names == "") & found["value"].notna(), "value", "has no parameter beside it; name one")
     if units is not None:
         names = _apart_by_basis(names, each(each(units, as_text) + " " + table.text("basis"), basis_of))
-    groups = found[names != ""].groupby(each(names, str.casefold), sort=False)
+    groups = found[names != ""].groupby(each(names, _parameter_key), sort=False)
     return {names[rows.index[0]]: _in_one_unit(table, names[rows.index[0]], rows) for _, rows in groups}
+
+
+def _parameter_key(name: str) -> str:
+    """Other punctuation counts: `chl <20 um` is not `chl >20 um`."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _apart_by_basis(names: pd.Series, bases: pd.Series) -> pd.Series:
     """Nitrate as N and nitrate as NO3 differ by 4.4 times, so a table with both has two parameters."""
     if (bases == "").all():
         return names
-    mixed = bases.where(bases != "").groupby(each(names, str.casefold)).transform("nunique") > 1
+    mixed = bases.where(bases != "").groupby(each(names, _parameter_key)).transform("nunique") > 1
     return names.mask(mixed & (names != ""), names + " as " + bases.replace("", "not stated"))
 
 
