@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 Floats = NDArray[np.floating[Any]]
 
@@ -33,15 +32,18 @@ class Score(NamedTuple):
         Hirsch and Slack's variances and covariances add up to this: the variance of S when whole years
         are shuffled. It holds for ties, gaps, and any dependence between the seasons of one year.
         """
-        years = _years_of(votes)
-        earlier, later = np.triu_indices(years, 1)
-        each_year = np.eye(years, dtype=votes.dtype)
-        ranks = votes @ (each_year[later] - each_year[earlier])
-        return cls(votes.sum(-1), ((votes**2).sum(-1) + (ranks**2).sum(-1)) / 3)
+        return cls.of_sums(votes.sum(-1), (votes**2).sum(-1), votes @ _sides(_years_of(votes)))
+
+    @classmethod
+    def of_sums(cls, s: Floats, squares: Floats, ranks: Floats) -> "Score":
+        """From the sum of the votes, that of their squares, and each year's net votes, `(..., year)`."""
+        return cls(s, (squares + (ranks**2).sum(-1)) / 3)
 
     @property
     def p(self) -> Floats:
         """Two-sided, by the normal approximation with the correction for continuity."""
+        from scipy.special import ndtr  # a short record is spared the import
+
         return 2 * ndtr(-np.maximum(np.abs(self.s) - 1, 0) / np.sqrt(np.maximum(self.variance, 1e-9)))
 
 
@@ -71,6 +73,12 @@ def _orders(years: int) -> NDArray[np.float32]:
         orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
     earlier, later = np.triu_indices(years, 1)
     return np.sign(orders.T[later] - orders.T[earlier]).astype(np.float32)
+
+
+def _sides(years: int) -> Floats:
+    """Whether a year is the later (1) or the earlier (-1) of a pair, `(pair, year)`."""
+    earlier, later = np.triu_indices(years, 1)
+    return np.eye(years)[later] - np.eye(years)[earlier]
 
 
 def _years_of(votes: Floats) -> int:
@@ -120,14 +128,20 @@ def slope_interval(slopes: Floats) -> tuple[float, float]:
     """
     pair, season = np.nonzero(np.isfinite(slopes))
     order = np.argsort(slopes[pair, season])
-    ordered = slopes[pair, season][order]
-    # As a trial slope passes each pair's own, that pair's sign turns from + to -.
-    turns = np.zeros((len(order), len(slopes)))
-    turns[np.arange(len(order)), pair[order]] = 2
-    votes = np.isfinite(slopes).sum(-1) - turns.cumsum(0)[:-1]
-    p = Score.of(votes).p
-    near = (p > ALPHA / 2) & (p < 2 * ALPHA)
-    p[near] = shuffled_p(votes[near])
+    ordered, turning = slopes[pair, season][order], pair[order]
+    # As a trial slope passes each pair's own, that pair's sign turns from + to -, and its vote falls by 2.
+    # Running sums follow that: the votes at every trial would grow with the fourth power of the years.
+    votes = np.isfinite(slopes).sum(-1).astype(np.float64)
+    before = votes[turning] - 2 * pd.Series(turning).groupby(turning).cumcount().to_numpy()
+    sides = _sides(_years_of(votes))
+    p = Score.of_sums(
+        votes.sum() - 2 * np.arange(1, len(turning) + 1),
+        votes @ votes + np.cumsum((before - 2) ** 2 - before**2),
+        votes @ sides - 2 * sides[turning].cumsum(0),
+    ).p[:-1]
+    if len(near := np.flatnonzero((p > ALPHA / 2) & (p < 2 * ALPHA))):
+        turned = np.array([np.bincount(turning[: trial + 1], minlength=len(votes)) for trial in near])
+        p[near] = shuffled_p(votes - 2 * turned)
     accepted = np.flatnonzero(p >= ALPHA)
     return float(ordered[accepted[0]]), float(ordered[accepted[-1] + 1])
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import stdtr
 
 FEWEST_PASSES = 8
 """On each side of a step."""
@@ -62,6 +61,8 @@ def _test(
     values: NDArray[np.float64], known: NDArray[np.float64], side: NDArray[np.bool_]
 ) -> tuple[float, float]:
     """The p-value and size of a shift on one `side`, beyond what `known` explains."""
+    from scipy.special import stdtr
+
     both = np.column_stack([values, side])
     values, shift = (both - known @ np.linalg.lstsq(known, both)[0]).T
     freedom = len(values) - known.shape[1] - 1
