@@ -48,7 +48,8 @@ def workbook(path, sheets, merged=()):
     "content",
     [
         (HEADER + ROWS).encode("utf-8-sig"),
-        (HEADER + ROWS).replace(",", "\t").replace("\n", "\r\n").encode(),
+        (HEADER + ROWS).encode("cp1252"),
+        (HEADER + ROWS).replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         ("sep=;\n" + (HEADER + ROWS).replace(",", ";").replace(".", ",")).encode(),
         (
             "Lake survey, 2021\nDate:,2024-01-31\n\n" + HEADER + ",,,,\n" + ROWS + "\nSource: our boat\n"
@@ -63,15 +64,15 @@ def test_resavings_read_alike(tmp_path, content):
     assert_clean(read_samples(tmp_path / "field.csv"))
 
 
-@pytest.mark.parametrize(
-    ("site", "encoding"),
-    [("Байкал", "windows-1251"), ("Zürich", "windows-1252"), ("太湖", "gb18030"), ("Erie", "utf-16")],
-)
-def test_other_encodings_are_named_and_never_guessed(tmp_path, site, encoding):
-    (tmp_path / "field.csv").write_bytes(f"site,lon,lat,chl\n{site},108,53,1\n".encode(encoding))
-    assert read_samples(tmp_path / "field.csv", encoding=encoding)["site"][0] == site
-    with pytest.raises(InputError, match=r"field\.csv is not utf-8 text.*`encoding`"):
-        read_samples(tmp_path / "field.csv")
+def test_the_encoding_can_be_named(tmp_path):
+    (tmp_path / "field.csv").write_bytes("site,lon,lat,chl\nБайкал,108,53,1\n".encode("cp1251"))
+    assert read_samples(tmp_path / "field.csv", encoding="windows-1251")["site"][0] == "Байкал"
+
+
+def test_a_stated_order_holds_for_month_names(tmp_path):
+    (tmp_path / "field.csv").write_text("date,lon,lat,chl\n21-Jun-07,8,47,1\n")
+    years = [read_samples(tmp_path / "field.csv", date_order=o)["date"][0].year for o in (None, "ymd")]
+    assert years == [2007, 2021]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_the_same_sheet_saved_as_gb18030_text(tmp_path):
     rows = chinese_rows(21)
     rows.insert(1, ["采样日期：2022年6月7日"])
     pd.DataFrame(rows).to_csv(tmp_path / "lab.csv", index=False, header=False, encoding="gb18030")
-    assert_taihu(read_samples(tmp_path / "lab.csv", encoding="gb18030"))
+    assert_taihu(read_samples(tmp_path / "lab.csv"))
 
 
 def test_a_workbook_with_its_sites_on_another_sheet(tmp_path):

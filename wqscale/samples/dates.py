@@ -157,7 +157,8 @@ def _split_time(text: str) -> _Stamp:
 def _days(table: Table, role: str, texts: pd.Series) -> pd.Series:
     """Read every day of a column in the one order of day, month and year that fits them all."""
     orders = [table.settings.date_order] if table.settings.date_order else ["dmy", "mdy", "ymd"]
-    readings = {order: pd.to_datetime(each(texts, partial(_day, order=order))) for order in orders}
+    read = partial(_day, named_months_year_first=orders == ["ymd"])
+    readings = {order: pd.to_datetime(each(texts, partial(read, order=order))) for order in orders}
     stated = texts != ""
     fitting = {order: days for order, days in readings.items() if not (days.isna() & stated).any()}
     if not fitting:
@@ -182,7 +183,7 @@ def _days(table: Table, role: str, texts: pd.Series) -> pd.Series:
     return days
 
 
-def _day(text: str, order: str) -> dt.datetime | None:
+def _day(text: str, order: str, named_months_year_first: bool) -> dt.datetime | None:
     numbers = _THREE_NUMBERS.fullmatch(text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text)
     try:
         if numbers:
@@ -193,7 +194,8 @@ def _day(text: str, order: str) -> dt.datetime | None:
             day = dt.datetime(parts["y"] + century, parts["m"], parts["d"])
         elif re.search(r"[A-Za-z]{3}", text):
             # Two defaults show whether the text leaves out the day, the month or the year.
-            day, again = (parser.parse(text, default=dt.datetime(n, n, n), ignoretz=True) for n in (1, 2))
+            parse = partial(parser.parse, text, yearfirst=named_months_year_first, ignoretz=True)
+            day, again = (parse(default=dt.datetime(n, n, n)) for n in (1, 2))
             if day != again:
                 return None
         else:

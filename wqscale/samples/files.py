@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 from upath import UPath
 
 from wqscale.core.errors import InputError, unknown
@@ -25,6 +26,8 @@ HEADER_WITHIN = 100
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LAYERS = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".zip")
+# GB18030's common subset comes before Windows-1252, and the whole after it, since it would accept `Zürich`.
+ENCODINGS = ["utf-8", "gb2312", "cp1252", "gb18030"]
 _INVISIBLE = "\0\u200b\ufeff"
 # A spreadsheet would run text that starts with one of these signs, so writers put an apostrophe before it.
 _GUARDED = ("'=", "'+", "'-", "'@")
@@ -68,17 +71,11 @@ def as_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else str(cell).removesuffix(".0")
 
 
-def read_text(path: UPath, encoding: str, score: Callable[[list[Cell]], int]) -> Sheet:
+def read_text(path: UPath, encoding: str | None, score: Callable[[list[Cell]], int]) -> Sheet:
     """Delimited text. `score` counts the familiar headers in a row, and so picks the separator."""
     label, content = str(path), path.read_bytes()
     check_size(label, rows=content.count(b"\n"))
-    try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except UnicodeError:
-        raise InputError(
-            f'{path} is not {encoding} text; save it as "CSV UTF-8" or .xlsx, or set `encoding`, such as '
-            "windows-1252 (Western Europe and the Americas), gb18030 (Chinese) or utf-16"
-        ) from None
+    text = UnicodeDammit(content, user_encodings=[encoding] if encoding else ENCODINGS).unicode_markup or ""
     # One look at the whole text usually spares each cell the rest of `as_cell`.
     plain = unicodedata.is_normalized("NFC", text) and not any(c in text for c in (*_INVISIBLE, *_GUARDED))
     clean: Callable[[str], Cell] = str.strip if plain else as_cell

@@ -70,8 +70,8 @@ class TableSettings(Settings):
     """For dates such as 03/04/2021, if no other date settles it"""
     decimal: Literal[".", ","] | None = None
     """For numbers such as 1,234, if no other number settles it"""
-    encoding: str = "utf-8"
-    """Of text files, such as `windows-1252`, `gb18030` or `utf-16`"""
+    encoding: str | None = None
+    """Of text files that are not in UTF-8, UTF-16, GB18030 or Windows-1252"""
     max_depth: float = Field(default=2.0, ge=0)
     """Samples from deeper than this, in m, are not used"""
     spectra: SpectraSettings = Field(default_factory=SpectraSettings)
