@@ -10,7 +10,7 @@
 
 `open_cube` and `compute_features` explore the imagery lazily, and `formula_model` maps without samples.
 Keywords are the pipeline file's keys. Every call uses the current Dask client, or else local threads.
-The command `wqscale run` does all of this from a pipeline file, and writes a report.
+`run`, like the command `wqscale run`, does all of this from a pipeline file, and writes a report.
 """
 
 from lazy_loader import attach_stub

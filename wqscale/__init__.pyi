@@ -15,6 +15,7 @@ from .models.model import formula_model as formula_model
 from .models.model import load_model as load_model
 from .models.search_cv import SparrowSearchCV as SparrowSearchCV
 from .models.training import train as train
+from .pipeline.run import run as run
 from .samples.matchups import match as match
 from .samples.read import read_samples as read_samples
 

@@ -207,7 +207,7 @@ def test_safe_products(real_data, tmp_path, pattern, added, zipped):
         ("20210601.tif", False, {"bands": ["B02", "B03"]}, "has 7 layers, but `bands` lists 2"),
         ("20210601.tif", False, {"bands": ["B02", "B33", *[None] * 5]}, "unknown sentinel-2 band 'B33'"),
         ("20210601.tif", True, {"ofset": 0}, "did you mean 'offset'"),
-        ("20210601.tif", True, {"time": "2015"}, "outside the `area` or `time`"),
+        ("20210601.tif", True, {"time": "2015"}, "none is in `time`"),
         ("20210601.tif", True, {"date": "03/04/2021"}, "ambiguous"),
     ],
 )

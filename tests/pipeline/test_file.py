@@ -1,8 +1,10 @@
 import sys
 
 import pytest
+from distributed import get_task_stream
 
-from tests.support.scenes import WATER, lakes, outline, raster
+import wqscale as wq
+from tests.support.scenes import WATER, catalog, item, lakes, outline, raster
 from tests.support.servers import wqscale
 from wqscale import InputError
 from wqscale.pipeline.check import check
@@ -164,3 +166,15 @@ def test_lakes_that_cannot_be_seen_are_named_with_the_cause(study, caplog):
     run_pipeline(read_pipeline(study, cluster="threads"), "map")
     assert "puddle was not observed: it is too small" in caplog.text
     assert "far was not observed: no scene covers it" in caplog.text
+
+
+def test_a_pipeline_runs_from_python_on_the_current_client(tmp_path, client):
+    catalog(tmp_path, [item(tmp_path)])
+    (tmp_path / "pipeline.yaml").write_text("imagery: items.json\ntargets: {red: {formula: B04}}")
+    with get_task_stream(client) as stream:
+        output = wq.run(tmp_path, "map", output=tmp_path / "elsewhere")
+    assert wq.open_series(output).red.mean() == pytest.approx(0.02)
+    assert any(task["key"].startswith("map_pieces") for task in stream.data)
+    assert not (output / "report.html").exists()
+    with pytest.raises(InputError, match="did you mean 'map'"):
+        wq.run(tmp_path, "maps")

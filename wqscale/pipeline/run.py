@@ -1,24 +1,36 @@
 """Running a pipeline file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Literal, get_args
 
 from upath import UPath
 
-from wqscale.core.errors import WqscaleError
-from wqscale.core.files import is_remote, remove_partial_files, write_bytes, writing
+from wqscale.core.errors import WqscaleError, unknown
+from wqscale.core.files import PathLike, as_path, is_remote, remove_partial_files, write_bytes, writing
 from wqscale.core.progress import log
 from wqscale.models.model import Model
 from wqscale.pipeline.check import check_ahead
 from wqscale.pipeline.clusters import cluster_when_needed, local
-from wqscale.pipeline.file import PipelineFile
+from wqscale.pipeline.file import PipelineFile, read_pipeline
 from wqscale.pipeline.inputs import Inputs
 from wqscale.pipeline.locking import locked
 from wqscale.pipeline.reporting import write_report
 from wqscale.pipeline.stages import Run, saved_model
 
 Stage = Literal["match", "train", "map", "report"]
+
+
+def run(pipeline: PathLike, until: Stage = "report", *, output: PathLike | None = None) -> UPath:
+    """Run a pipeline file up to a stage, as the command line does, and return its output folder.
+
+    Like every other call it uses the current Dask client, or else threads, whatever the file's `cluster`.
+    """
+    if until not in get_args(Stage):
+        raise unknown("stage", until, get_args(Stage))
+    file = read_pipeline(pipeline, output=None if output is None else str(output))
+    _run_stages(Inputs(file), until, nullcontext(), wait=False)
+    return as_path(file.settings.output)
 
 
 def run_pipeline(file: PipelineFile, last_stage: Stage = "report", *, wait: bool = False) -> None:
@@ -31,33 +43,33 @@ def run_pipeline(file: PipelineFile, last_stage: Stage = "report", *, wait: bool
         is_first = not (inputs.output / "scenes.csv").exists()
     if is_first and cluster.kind == "local":
         local.warm_up()  # a first run has work, and its workers can start while the scenes are found
+    _run_stages(inputs, last_stage, cluster_when_needed(cluster, inputs.output), wait=wait)
+
+
+def _run_stages(inputs: Inputs, last_stage: Stage, cluster: AbstractContextManager[None], wait: bool) -> None:
     check_ahead(inputs)
-    run = Run(inputs)
-    with (
-        locked(inputs.output, wait=wait),
-        _tidied(inputs.output),
-        cluster_when_needed(cluster, inputs.output),
-    ):
-        run.match()
+    stages = Run(inputs)
+    with locked(inputs.output, wait=wait), _tidied(inputs.output), cluster:
+        stages.match()
         if last_stage != "match":
-            run.train()
+            stages.train()
         if last_stage in ("map", "report"):
-            run.map()
+            stages.map()
         if last_stage == "report":
-            log.info("The report is %s", write_report(run))
-    _raise_failures(run.failures)
+            log.info("The report is %s", write_report(stages))
+    _raise_failures(stages.failures)
 
 
 def run_share(file: PipelineFile, share: tuple[int, int], *, wait: bool = False) -> None:
     """Map the i-th of n shares, from 0, with the saved models. A later run completes the series."""
     inputs = Inputs(file)
-    run = _Share(inputs)
+    stages = _Share(inputs)
     with (
         locked(inputs.output, share=share, wait=wait),
         cluster_when_needed(file.settings.cluster, inputs.output),
     ):
-        run.map(share)
-    _raise_failures(run.failures)
+        stages.map(share)
+    _raise_failures(stages.failures)
 
 
 def _raise_failures(failures: list[str]) -> None:
