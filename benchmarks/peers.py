@@ -17,7 +17,7 @@ from rasterio.features import geometry_mask
 
 from benchmarks.archives import BANDS
 from wqscale.core.grid import Grid
-from wqscale.maps.cog import CREATION_OPTIONS
+from wqscale.maps.cog import creation_options
 
 Predict = Callable[[np.ndarray], np.ndarray]
 Items = Sequence[dict[str, Any]]
@@ -118,6 +118,6 @@ def _write(values: np.ndarray, grid: Grid, stem: Path) -> None:
         layout = {"count": 1, "dtype": layer.dtype, "nodata": nodata}
         with (
             rasterio.Env(COG_TMP_COMPRESSION="NONE"),
-            rasterio.open(f"{stem}{end}", "w", "COG", **place, **layout, **CREATION_OPTIONS) as file,
+            rasterio.open(f"{stem}{end}", "w", "COG", **place, **layout, **creation_options(grid)) as file,
         ):
             file.write(layer)

@@ -8,19 +8,16 @@ scheduler lives in the driver's process.
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import psutil
 
+from benchmarks.processes import measure_python
 from wqscale.core.files import as_path
 from wqscale.core.grid import Grid
 from wqscale.core.runner import Runner
@@ -41,39 +38,18 @@ TILE_SIDE = 10_980
 EMPTY_TASKS = 5000
 
 
-class Measured(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    driver_cpu_seconds: float
-    driver_megabytes: list[float]
-    worker_megabytes: float
-
-    def __str__(self) -> str:
-        tenths = " ".join(f"{part.max():.0f}" for part in np.array_split(np.array(self.driver_megabytes), 10))
-        return (
-            f"{self.seconds:.1f} s; {self.cpu_seconds:.1f} CPU s, {self.driver_cpu_seconds:.1f} of them the "
-            f"driver's\n  peak MB of a worker: {self.worker_megabytes:.0f}; of the driver, in each tenth of "
-            f"the run: {tenths}"
-        )
-
-
-def measure(folder: Path, pipeline: dict[str, object], workers: int) -> tuple[Measured, Path]:
+def measure(folder: Path, pipeline: dict[str, object], workers: int) -> tuple[str, Path]:
+    """What the job took, in words, and its output."""
     output = Path(tempfile.mkdtemp(dir=folder))
     (folder / "pipeline.yaml").write_text(json.dumps(pipeline | {"cluster": {"workers": workers}}))
-    command = [sys.executable, "-m", "wqscale", "map", str(folder), "--output", str(output)]
-    cpu, driver_memory, worker_memory, began = {}, [], 0, time.perf_counter()
-    with psutil.Popen(command, stderr=subprocess.DEVNULL) as driver:
-        while driver.poll() is None:
-            with suppress(psutil.Error):
-                driver_memory.append(driver.memory_info().rss / 1e6)
-                for process in (driver, *driver.children(recursive=True)):
-                    cpu[process.pid] = sum(process.cpu_times()[:2])
-                    worker_memory = max(worker_memory, process.memory_info().rss * (process is not driver))
-            time.sleep(0.1)
-    if driver.returncode:
-        raise SystemExit(f"{' '.join(command)} failed")
-    seconds = time.perf_counter() - began
-    return Measured(seconds, sum(cpu.values()), cpu[driver.pid], driver_memory, worker_memory / 1e6), output
+    took = measure_python("-m", "wqscale", "map", folder, "--output", output)
+    tenths = " ".join(f"{part.max():.0f}" for part in np.array_split(np.array(took.driver_megabytes), 10))
+    words = (
+        f"{took.seconds:.1f} s; {took.cpu_seconds:.1f} CPU s, {took.driver_cpu_seconds:.1f} of them the "
+        f"driver's\n  peak MB of a worker: {took.worker_megabytes:.0f}; of the driver, in each tenth of "
+        f"the run: {tenths}"
+    )
+    return words, output
 
 
 def many_lakes(folder: Path, passes: int, worker_counts: tuple[int, ...]) -> None:

@@ -60,6 +60,15 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
     return [int(limit) for limit in limits if limit.isdecimal()]
 
 
+def keep_freed_memory() -> None:
+    """Spare tasks a fifth of their time in page faults.
+
+    glibc hands freed memory back to the system beyond twice the largest block that was ever freed, up to a
+    block of 32 MiB. So one of about that size is made, and never touched.
+    """
+    bytes(31 * _MEBIBYTE)
+
+
 def one_thread() -> AbstractContextManager[Any]:
     """Hold BLAS and OpenMP to one thread, which also makes results independent of the number of cores."""
     return _thread_pools(len(sys.modules)).limit(limits=1)

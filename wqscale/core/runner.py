@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 from wqscale.core.errors import WqscaleError
-from wqscale.core.resources import cpu_count, one_thread
+from wqscale.core.resources import cpu_count, keep_freed_memory, one_thread
 from wqscale.core.workers import Workers, current_workers, scheduler_lost
 
 TASKS_PER_THREAD = 4
@@ -130,6 +130,7 @@ class Runner:
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:
         self._cleanup.enter_context(one_thread())  # BLAS has one setting for all threads
+        keep_freed_memory()
         pool = ThreadPoolExecutor(self.threads, "wqscale", initializer=_mark_task_thread)
         self._cleanup.callback(pool.shutdown, cancel_futures=True)
         return pool

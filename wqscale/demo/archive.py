@@ -148,7 +148,9 @@ def write_asset(folder: Path, href: str, values: NDArray[Any], extent: Grid) -> 
     grid = extent._replace(dx=extent.dx * step, dy=extent.dy * step, width=width, height=height)
     (folder / href).parent.mkdir(parents=True, exist_ok=True)
     layout = {"width": width, "height": height, "count": 1, "dtype": values.dtype, "nodata": 0}
-    options = {"compress": "DEFLATE", "predictor": 2, "blocksize": 1024 if step == 1 else 512}
+    # Earth Search's blocks, unless the image would be mostly padding.
+    block = 256 if max(extent.shape) <= 256 else 1024 if step == 1 else 512
+    options = {"compress": "DEFLATE", "predictor": 2, "blocksize": block}
     with rasterio.open("", "w+", "MEM", crs=grid.crs, transform=grid.transform, **layout) as raster:
         raster.write(values[np.newaxis])
         # Unlike opening a COG to write, copying lets other threads run.

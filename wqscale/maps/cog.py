@@ -13,14 +13,16 @@ from wqscale.core.files import write_bytes
 from wqscale.core.flags import Flag, cf_attributes
 from wqscale.core.grid import Grid
 
-# A third of DEFLATE's time for about the same size. Nearest overviews keep flags meaningful.
-CREATION_OPTIONS = {
-    "compress": "ZSTD",
-    "level": 1,
-    "sparse_ok": True,
-    "overview_resampling": "nearest",
-    "blocksize": 512,
-}
+
+def creation_options(grid: Grid) -> dict[str, Any]:
+    return {
+        "compress": "ZSTD",  # a third of DEFLATE's time for about the same size
+        "level": 1,
+        "sparse_ok": True,
+        "overview_resampling": "nearest",  # keeps flags meaningful
+        # A block is compressed whole, however little of it a pond fills.
+        "blocksize": next((side for side in (128, 256) if max(grid.shape) <= side), 512),
+    }
 
 
 def write_cog(
@@ -43,5 +45,5 @@ def write_cog(
         # Unlike opening a COG to write, copying lets other threads run. Its temporary overviews are not
         # worth compressing.
         with rasterio.Env(COG_TMP_COMPRESSION="NONE"), MemoryFile() as memory:
-            rasterio.shutil.copy(raster, memory.name, driver="COG", **CREATION_OPTIONS)
+            rasterio.shutil.copy(raster, memory.name, driver="COG", **creation_options(grid))
             write_bytes(path, memory.read())

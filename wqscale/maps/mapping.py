@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from wqscale.core.errors import InputError, WqscaleError, WriteError
@@ -99,14 +100,23 @@ def _tasks(plans: Iterable[Plan], share: tuple[int, int] | None) -> list[list[Pi
     groups: dict[Any, list[Piece]] = defaultdict(list)
     for plan in plans:
         for piece in plan.pieces:
-            window, first = piece.window, piece.overpass.tiles[0]
-            row, col = window.pixels(first.grid.west, first.grid.north)
-            cell = window.crs, int(window.height // 2 - row) // TILE, int(window.width // 2 - col) // TILE
-            groups[first.place, cell, first.time, first.id].append(piece)
+            first = piece.overpass.tiles[0]
+            # Blocks along a neighbourhood's edge are decoded twice, so small pieces get wide ones.
+            side = 2 * TILE if max(piece.window.shape) <= BLOCK else TILE
+            groups[first.place, side, _cell(piece, side), first.time, first.id].append(piece)
+    for pieces in groups.values():
+        pieces.sort(key=partial(_cell, side=BLOCK))
     if share is None:
         return [groups[key] for key in sorted(groups)]
     # By the task's own key, so that shares agree however much is done when each one starts.
     return [groups[key] for key in sorted(groups) if int(fingerprint(key), 16) % share[1] == share[0]]
+
+
+def _cell(piece: Piece, side: int) -> tuple[str, int, int]:
+    """The square of its first tile that holds a piece's centre."""
+    window, tile = piece.window, piece.overpass.tiles[0].grid
+    row, col = window.offset_in(window._replace(west=tile.west, north=tile.north))
+    return window.crs, (row + window.height // 2) // side, (col + window.width // 2) // side
 
 
 def _run(tasks: list[list[Piece]], study: Study, scenes: Scenes) -> Iterable[tuple[Piece, Any]]:

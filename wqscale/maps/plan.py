@@ -11,6 +11,7 @@ from upath import UPath
 
 from wqscale.core.files import PathLike, fingerprint, read_json, write_bytes
 from wqscale.core.grid import Grid
+from wqscale.core.words import counted
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.observe import PIXEL_LOGIC, Rules
 from wqscale.imagery.scenes import SAME_PASS, Overpass, Scenes
@@ -149,6 +150,12 @@ class Plan:
             unfinished = [overpass for overpass, mapped in outcomes if not mapped]
             gone = _apart_from(passes, old.passes)
             if len(_apart_from(unfinished, gone)) < len(gone) or (gone and self.lacks_scenes):
+                log.warning(
+                    "%s in %s keeps its old series, since %s of it could not be mapped anew",
+                    target,
+                    self.body.name,
+                    counted(len(gone), "pass", "passes"),
+                )
                 return False
             if gone:
                 log.warning(
