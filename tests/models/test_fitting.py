@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from wqscale.core.errors import InputError
 from wqscale.models.compiled import from_arrays, to_arrays
 from wqscale.models.fitting import FitJob, check_parameters, fit_all
 from wqscale.models.regressors import scoring, searching
+from wqscale.models.regressors.forests import RandomForest
 from wqscale.models.regressors.names import MODELS, PRETRAINED
 from wqscale.swarm import checkpoints
 from wqscale.swarm.settings import SearchSettings
@@ -113,6 +115,14 @@ def test_a_brief_search_is_one_task_with_the_same_result(monkeypatch):
     assert [each.search for each in fit_all(jobs)] == [each.search for each in whole]
 
 
+def test_a_large_forest_is_searched_on_some_rows_and_gives_all_out_of_fold(monkeypatch):
+    monkeypatch.setattr(RandomForest, "scored_rows", 30)
+    forest = partial(job, "random-forest", {"max_evals": 4}, params={"trees": 5})
+    thinned, halves = fit_all([forest(want_out_of_fold=True), forest(folds=[(a, b[::2]) for a, b in FOLDS])])
+    assert thinned.search == halves.search
+    assert np.isfinite(thinned.out_of_fold).all()
+
+
 def test_a_finished_brief_search_is_not_repeated_after_an_interruption(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt), checkpoints(tmp_path):
         (first,) = fit_all([job("svr", {"max_evals": 12})])
@@ -186,6 +196,9 @@ def test_mistakes_in_parameters(model, params, space, message):
         (job("ridge", y=y * np.nan), "gaps"),
         (job("ridge", y=y[1:]), "for each sample"),
         (job("ridge", loss="rmse"), "did you mean 'mse'"),
+        (job("ridge", X=np.tile(X, 1001)), "up to 3,000 features"),
+        (job("stacking", X=np.tile(X, (340, 1)), y=np.tile(y, 340)), "knn .* up to 20,000, not 20,400"),
+        (job("bp", X=np.tile(X, 100)), "up to 3,000 weights"),
         (job("stacking", folds=[]), "too few samples"),
         (job("catboost", "none", params={"loss_function": "Nonsense"}), "catboost cannot be fitted"),
     ],

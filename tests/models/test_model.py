@@ -110,6 +110,14 @@ def test_a_cube_is_predicted_lazily_and_as_the_table_is(model):
     assert model.predict(table).isna().sum() == 1
 
 
+def test_many_pixels_are_predicted_in_parts_with_the_same_values(model):
+    layers = {band: lake()[band].to_numpy() for band in model.features.bands}
+    many = model.predict_pixels({band: np.tile(layer, 4000) for band, layer in layers.items()})
+    for found, once in zip(many, model.predict_pixels(layers), strict=True):
+        np.testing.assert_array_equal(found, np.tile(once, 4000))
+    assert model.predict_pixels(dict.fromkeys(layers, np.empty(0)))[0].shape == (0,)
+
+
 def test_imagery_that_does_not_fit_is_refused(model):
     with pytest.raises(InputError, match="made for sentinel-2, not superdove"):
         model.check_imagery(get_sensor("superdove"), None, model.features.bands)

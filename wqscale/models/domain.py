@@ -27,7 +27,8 @@ class Domain:
         width = len(self.columns)
         self.centre, self.scale = (checked(each, np.float32, width) for each in (self.centre, self.scale))
         self.points = checked(self.points, np.float32, None, width)
-        ensure(self.points.size and self.columns.min() >= 0, "its area of applicability is broken")
+        sound = self.points.size and self.columns.min() >= 0 and 0 <= self.radius < 1e18
+        ensure(sound, "its area of applicability is broken")
 
     @classmethod
     def fit(cls, features: NDArray[np.float32], importance: NDArray[np.float64], folds: Folds) -> Self:

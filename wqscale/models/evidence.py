@@ -18,7 +18,8 @@ from wqscale.models.validation import locations
 Record = dict[str, Any]
 
 SHOWN_CANDIDATES = 30
-IMPORTANCE_ROWS = 2000
+IMPORTANCE_ROWS, IMPORTANCE_VALUES = 2000, 512_000
+"""Each feature is predicted with all the others, so past 256 features fewer rows are used."""
 
 
 def importance(lesson: Lesson, seed: int) -> NDArray[np.float64]:
@@ -26,13 +27,15 @@ def importance(lesson: Lesson, seed: int) -> NDArray[np.float64]:
     random = np.random.default_rng(seed)
     inputs = lesson.inputs()
     # A small table is repeated, which averages over several shuffles.
-    inputs = np.ascontiguousarray(inputs[np.resize(random.permutation(len(inputs)), IMPORTANCE_ROWS)].T)
+    count = min(IMPORTANCE_ROWS, IMPORTANCE_VALUES // inputs.shape[1])
+    inputs = np.ascontiguousarray(inputs[np.resize(random.permutation(len(inputs)), count)].T)
     predict = lesson.learned.compiled.predict
     usual, changes = predict(inputs), []
+    shuffled = inputs.copy()
     for feature, values in enumerate(inputs):
-        shuffled = inputs.copy()
         shuffled[feature] = random.permutation(values)
         changes.append(np.sqrt(np.mean(np.nan_to_num(predict(shuffled) - usual) ** 2, dtype=np.float64)))
+        shuffled[feature] = values
     return np.array(changes) / (sum(changes) or 1)
 
 

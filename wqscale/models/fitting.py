@@ -16,6 +16,8 @@ from wqscale.models.regressors.registry import fitter_for
 
 __all__ = ["FitJob", "Fitted", "check_parameters", "fit_all", "own_features", "pretrained"]
 
+MOST_FEATURES = 3000
+
 
 def fit_all(jobs: Sequence[FitJob]) -> list[Fitted]:
     """Tune and fit every job. Their searches advance together, and then their final fits run as futures."""
@@ -50,6 +52,11 @@ def _plan(job: FitJob) -> Plan[Fitted]:
     if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
         raise InputError(
             f"{fitter.name} needs a row of features for each sample, not {X.shape} for {y.shape}"
+        )
+    if X.shape[1] > MOST_FEATURES:
+        raise InputError(
+            f"a model takes up to {MOST_FEATURES:,} features, not {X.shape[1]:,}; list fewer, or keep the "
+            "best with `selection`"
         )
     if not (np.isfinite(X).all() and np.isfinite(y).all()):
         raise InputError(f"{fitter.name} was given gaps or infinite values; leave those samples out")

@@ -29,6 +29,8 @@ SCORE_COLUMNS = (
 )
 PREDICTION_COLUMNS = ("target", "model", "observed", "predicted")
 USEFUL, WEAK, NO_SKILL, TOO_FEW = "useful", "weak", "no skill", "too few samples"
+VALUES_AT_ONCE, FEWEST_AT_ONCE = 1 << 21, 8192
+"""Features times pixels, and pixels. These bound the memory that a model of many features takes."""
 _SHOWN_SCORES = ("model", "role", "n", "r2", "rmse", "mae", "mdsa", "sspb", "coverage")
 _PLAIN_FIELDS = ("target", "units", "label", "quantity", "reflectance", "verdict", "about")
 
@@ -75,7 +77,15 @@ class Model:
 
     def predict_pixels(self, layers: Mapping[str, Layer]) -> Retrieved:
         """Values, NaN where there is none, and flags, from flat layers of plain reflectance."""
-        return self.retrieval.apply(self.features.compute(layers))
+        inputs = self.features.inputs
+        flat = np.broadcast_arrays(*(np.atleast_1d(layers[name]) for name in inputs))
+        step = max(FEWEST_AT_ONCE, VALUES_AT_ONCE // len(self.features.names))
+        parts = []
+        for start in range(0, len(flat[0]) or 1, step):
+            some = {name: layer[start : start + step] for name, layer in zip(inputs, flat, strict=True)}
+            parts.append(self.retrieval.apply(self.features.compute(some)))
+        values, flags = zip(*parts, strict=True)
+        return np.concatenate(values), np.concatenate(flags)
 
     def predict(self, data: Any) -> Any:
         """A Series from a table of reflectance, or a lazy DataArray from a cube; NaN where it has none."""

@@ -31,7 +31,7 @@ def select(features: Matrix, y: NDArray[np.float64], settings: SelectionSettings
 def distinct(features: Matrix, y: NDArray[np.float64]) -> Columns:
     """The best correlated columns, best first, passing over near copies of those already taken."""
     standard = _standardised(features)
-    merit = np.abs(correlations(features, y))
+    merit = np.abs(_standardised(y) @ standard)
     chosen: list[int] = []
     while len(chosen) < DISTINCT_FEATURES and merit.max() >= 0:
         chosen.append(int(merit.argmax()))
@@ -47,8 +47,8 @@ def correlations(features: Matrix, y: NDArray[np.float64]) -> NDArray[np.float64
 
 def _standardised(values: NDArray[np.floating]) -> NDArray[np.float64]:
     centred = values - values.mean(axis=0, dtype=np.float64)
-    spread = centred.std(axis=0)
-    return centred / np.where(spread > 0, spread, 1)
+    spread = np.sqrt(np.einsum("i...,i...->...", centred, centred) / len(values))  # with no further copy
+    return np.divide(centred, np.where(np.ptp(values, axis=0) > 0, spread, np.inf), out=centred)
 
 
 def _near_normal(features: Matrix) -> NDArray[np.bool_]:

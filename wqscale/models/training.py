@@ -22,7 +22,7 @@ from wqscale.models.settings import Recipe, SplitSettings, TargetSettings
 
 Sources = Mapping[str, pd.DataFrame]
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise it when the same rows and settings should give another model, so that pipelines train again."""
 
 

@@ -47,6 +47,10 @@ class Regressor(Fitter, Generic[P]):
     aliases: ClassVar[Mapping[str, str]] = {}
     batch: ClassVar[int | None] = None
     """Candidates in a task: few when each is slow, a whole generation when they share work."""
+    most_rows: ClassVar[float] = math.inf
+    """For a method whose time grows with the square of the rows."""
+    scored_rows: ClassVar[float] = math.inf
+    """The most held-out rows on which a search scores its candidates."""
 
     @abstractmethod
     def fit(self, X: Array, y: Array, params: P, seed: int) -> Compiled: ...
@@ -65,6 +69,10 @@ class Regressor(Fitter, Generic[P]):
     def free_of_cost(self, space: dict[str, Any], max_evals: int | None) -> dict[str, list[Any]]:
         """Values of a searched parameter that one fit can score together."""
         return {}
+
+    def is_brief(self, space: dict[str, Any]) -> bool:
+        """Whether candidates take so little time that a small search need not report between generations."""
+        return self.batch is None
 
     def defaults(self, job: FitJob) -> dict[str, Any]:
         """Those defaults that depend on the data."""
@@ -109,6 +117,11 @@ class Regressor(Fitter, Generic[P]):
         return fitted
 
     def tune(self, job: FitJob, settings: SearchSettings) -> Plan[tuple[Study, P, Result | None]]:
+        if len(job.y) > self.most_rows:
+            raise InputError(
+                f"{self.name} compares every pair of samples, so it takes up to {self.most_rows:,}, not "
+                f"{len(job.y):,}; use `auto` or catboost"
+            )
         space, fixed = self.searched(job), self.defaults(job) | dict(job.params)
         # The published searches move in every dimension. Ours leaves out those that come free with a fit.
         free = self.free_of_cost(space, settings.max_evals) if settings.method == "default" else {}
@@ -121,10 +134,11 @@ class Regressor(Fitter, Generic[P]):
             settings = settings.model_copy(update={"max_evals": settings.max_evals // len(extras)})
         usual = {self.key(name): value for name, value in self.describe(self.configure(fixed)).items()}
         start = {name: usual[self.key(name)] for name in space if usual.get(self.key(name)) is not None}
+        scored = study.thinned(self.scored_rows)
         problem = Problem(
-            evaluate, study, Space(space), settings, job.seed, self.budget(job), start, self.batch
+            evaluate, scored, Space(space), settings, job.seed, self.budget(job), start, self.batch
         )
-        search = yield from searching(problem, sum(len(train) for train, _ in job.folds))
+        search = yield from searching(problem, scored.n_tested if self.is_brief(space) else math.inf)
         search = with_extras(search, extras) if free else search
         return study, self.configure(fixed | search.params), search
 
@@ -153,9 +167,9 @@ def sharing(candidates: Sequence[P], shared: Callable[[P], P]) -> dict[P, list[i
     return found
 
 
-def affordable(job: FitJob, most: int, fewest: int, rows: int, growth: float = 1) -> int:
+def affordable(job: FitJob, most: int, fewest: int, rows: int) -> int:
     """`most` candidates for a table of up to `rows`, and fewer as each costs more."""
-    return max(fewest, round(most * min(1, rows / len(job.y)) ** growth))
+    return max(fewest, round(most * min(1, rows / len(job.y))))
 
 
 def log_range(low: float, high: float, *, integer: bool = False) -> dict[str, Any]:

@@ -16,8 +16,11 @@ from wqscale.models.regressors.base import Regressor, log_range, sharing, unchec
 from wqscale.models.regressors.convert import from_forest
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.scoring import Fold
+from wqscale.swarm.space import Space
 
 SEED_LIMIT = np.iinfo(np.int32).max
+NESTED = ("n_estimators", "max_depth", "min_samples_split")
+FEW_FORESTS = 4
 CountOrShare = Annotated[StrictInt, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)]
 MaxFeatures = CountOrShare | Literal["sqrt", "log2"]
 
@@ -43,6 +46,7 @@ class RandomForest(Regressor[ForestParams]):
     parameters = ForestParams
     aliases: ClassVar = {"trees": "n_estimators", "depth": "max_depth"}
     splitter = "best"
+    scored_rows = 4000  # the paths of more would overflow the memo, and each generation grow its forests anew
 
     def space(self, job: FitJob) -> dict[str, Any]:
         return {
@@ -53,6 +57,10 @@ class RandomForest(Regressor[ForestParams]):
 
     def budget(self, job: FitJob) -> int:
         return 40
+
+    def is_brief(self, space: dict[str, Any]) -> bool:
+        apart = {name: values for name, values in space.items() if self.key(name) not in NESTED}
+        return Space(apart).size <= FEW_FORESTS
 
     def fit(self, X: Array, y: Array, params: ForestParams, seed: int) -> TreeSum:
         return from_forest(list(self._grow(X, y, params, seed)))

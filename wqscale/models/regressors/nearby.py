@@ -16,6 +16,7 @@ from wqscale.models.regressors.base import Regressor, affordable, log_range, sta
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.scoring import Fold
 
+MOST_ROWS = 20_000
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""
 
@@ -40,6 +41,7 @@ class SupportVectors(Regressor[SupportVectorParams]):
 
     parameters = SupportVectorParams
     aliases: ClassVar = {"g": "gamma"}
+    most_rows = MOST_ROWS
 
     def check(self, params: Any, space: Any) -> None:
         super().check(params, space)
@@ -106,6 +108,7 @@ class NeighbourParams(Settings):
 class NearestNeighbours(Regressor[NeighbourParams]):
     parameters = NeighbourParams
     aliases: ClassVar = {"k": "n_neighbors", "n_neighbours": "n_neighbors"}
+    most_rows = MOST_ROWS
 
     def space(self, job: FitJob) -> dict[str, Any]:
         most = min(30, max(1, len(job.y) // 2))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from wqscale.core.errors import InputError
 from wqscale.core.settings import Settings
 from wqscale.models.arrays import Array
 from wqscale.models.compiled import Network
@@ -22,6 +23,8 @@ from wqscale.swarm.space import Space
 
 FIRST_DAMPING, MOST_DAMPING = 1e-2, 1e10
 WEIGHT_EVALS = 300
+MOST_WEIGHTS = 3000
+"""Each step of training solves a system of this many equations."""
 
 
 class NetworkParams(Settings):
@@ -109,7 +112,12 @@ def _usual_sizes(job: FitJob) -> list[int]:
 
 
 def _n_weights(X: Array, params: NetworkParams) -> int:
-    return params.hidden * (X.shape[1] + 2) + 1
+    if (count := params.hidden * (X.shape[1] + 2) + 1) > MOST_WEIGHTS:
+        raise InputError(
+            f"bp trains up to {MOST_WEIGHTS:,} weights, and {X.shape[1]:,} features with {params.hidden} "
+            f"nodes make {count:,}; keep fewer with `selection`, or lower `hidden`"
+        )
+    return count
 
 
 def _unit_range(values: Array) -> tuple[Array, Array]:

@@ -76,6 +76,17 @@ class Study:
     """Further parameters that each candidate is tried with, because they cost nothing more."""
     memo: Memo
 
+    @property
+    def n_tested(self) -> int:
+        return sum(len(test) for _, test in self.folds)
+
+    def thinned(self, most: float) -> "Study":
+        """The same training rows, and about `most` of the test rows if there are more."""
+        if self.n_tested <= most:
+            return self
+        step = math.ceil(self.n_tested / most)
+        return replace(self, folds=[(train, test[::step]) for train, test in self.folds], memo=Memo())
+
     def held_out(self, candidates: Sequence[Any]) -> Array:
         """A row for each candidate's parameters, with its predictions for one fold after another."""
         predictions = []

@@ -10,18 +10,18 @@ from wqscale.swarm.checkpoint import Record
 from wqscale.swarm.driver import Candidate, Evaluation, Problem, Result, solve
 from wqscale.swarm.search import Search
 
-BRIEF = 1_000_000
+BRIEF = 200_000
 """Candidates times rows. A longer search shows its progress, and resumes from its last generation."""
 
 
-def searching(problem: Problem, rows: int) -> Plan[Result]:
-    """`rows` is how many each candidate is trained on, over all folds.
+def searching(problem: Problem, rows: float) -> Plan[Result]:
+    """`rows` is how many each candidate is scored on; infinite if candidates are slow whatever the rows.
 
     Generations that are one task each gain nothing from further workers. Kept together, they spare a round
     trip each, and what they share is computed once instead of on every worker.
     """
     candidates = Search(problem.space, problem.settings, problem.seed, problem.default_evals).expected
-    if problem.batch or problem.settings.seconds or candidates * rows > BRIEF:
+    if problem.settings.seconds or candidates * rows > BRIEF:
         (result,) = yield [problem]
         return result
     record = Record(

@@ -39,7 +39,7 @@ def beyond_radius(
     sure = np.float32(SURELY * radius * radius)
     block, nearest = np.zeros((len(columns), LANES), np.float32), np.empty(LANES, np.float32)
     distances = np.empty(POINTS_AT_ONCE, np.float32)
-    recent, found, last = np.zeros(RECENT, np.int64), 0, 0
+    recent, found = np.zeros(RECENT, np.int64), 0
     for start in range(0, len(out), LANES):
         count = min(LANES, len(out) - start)
         for axis in range(len(columns)):
@@ -59,31 +59,40 @@ def beyond_radius(
         store(nearest, 0, least)
         for i in range(count):
             if not nearest[i] < sure:
-                point = _search(block[:, i], grouped, edges, radius, last, distances)
+                point = _search(block[:, i], grouped, edges, radius, distances)
                 out[start + i] = point < 0
                 if point >= 0:
-                    recent[found % RECENT], last, found = point, point, found + 1
+                    recent[found % RECENT], found = point, found + 1
 
 
 @helper
-def _search(pixel: Array, grouped: Array, edges: Array, radius: float, last: int, distances: Array) -> int:
-    """A point within `radius` of the pixel, looking first in the group of `last`; -1 if there is none."""
-    limit, group = np.float32(radius * radius), last // POINTS_AT_ONCE
-    for _ in range(len(grouped)):
-        if edges[group] - 1.001 * radius <= pixel[0] <= edges[group + 1] + 1.001 * radius:
-            distances[:] = 0
-            for axis in range(len(pixel)):
-                value = pixel[axis]
-                for point in range(POINTS_AT_ONCE):
-                    step = value - grouped[group, axis, point]
-                    distances[point] += step * step
-            near = False
+def _search(pixel: Array, grouped: Array, edges: Array, radius: float, distances: Array) -> int:
+    """A point within `radius` of the pixel, or -1. Groups are tried outward from the pixel's own."""
+    limit, reach = np.float32(radius * radius), 1.001 * radius
+    below, above = 0, len(grouped)
+    while above - below > 1:
+        middle = (below + above) // 2
+        below, above = (middle, above) if edges[middle] <= pixel[0] else (below, middle)
+    while True:
+        down = pixel[0] - edges[below + 1] if below >= 0 else np.inf
+        up = edges[above] - pixel[0] if above < len(grouped) else np.inf
+        if not min(down, up) <= reach:
+            return -1
+        if down <= up:
+            group, below = below, below - 1
+        else:
+            group, above = above, above + 1
+        distances[:] = 0
+        for axis in range(len(pixel)):
+            value = pixel[axis]
             for point in range(POINTS_AT_ONCE):
-                near |= distances[point] <= limit
-            if near:
-                best = 0
-                for point in range(POINTS_AT_ONCE):
-                    best = point if distances[point] < distances[best] else best
-                return group * POINTS_AT_ONCE + best
-        group = group + 1 if group + 1 < len(grouped) else 0
-    return -1
+                step = value - grouped[group, axis, point]
+                distances[point] += step * step
+        near = False
+        for point in range(POINTS_AT_ONCE):
+            near |= distances[point] <= limit
+        if near:
+            best, least = 0, limit
+            for point in range(POINTS_AT_ONCE):
+                best, least = (point, distances[point]) if distances[point] <= least else (best, least)
+            return group * POINTS_AT_ONCE + best

@@ -162,7 +162,8 @@ def tree_ensemble(
 ) -> None:
     """The sum of the trees' leaves or, given the trees' `weights`, the median of leaves that are ranks."""
     block, set_of = aligned(len(features), BLOCK, float32), np.zeros(counts.sum() + len(counts), uint32)
-    sets, digits = aligned(len(features) * (BLOCK + 1), LANES, uint16), aligned(32, LANES, uint16)
+    n_sets = min(len(set_of) + len(features), len(features) * (BLOCK + 1))
+    sets, digits = aligned(n_sets, LANES, uint16), aligned(32, LANES, uint16)
     beyond = aligned((leaf_starts[1:] - leaf_starts[:-1]).max() + 1, LANES, uint16)
     values = aligned(max(1, len(weights)), BLOCK, float32)
     for start in range(0, len(out), BLOCK):
