@@ -22,9 +22,7 @@ END_SECONDS = 5
 
 def start(settings: ClusterSettings, output: UPath, stack: ExitStack) -> Workers:
     if not granted("SLURM_JOB_ID"):
-        raise InputError(
-            "`allocation` runs only inside a Slurm job; use `wqscale submit`, or sbatch"
-        )
+        raise InputError("`allocation` runs only inside a Slurm job; use `wqscale submit`, or sbatch")
     if granted("SLURM_STEP_NUM_TASKS") > 1:
         raise InputError("start wqscale once, without srun: it starts a worker on each task by itself")
     options = private.remote_worker_options(settings, stack)
