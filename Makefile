@@ -24,6 +24,7 @@ bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.prediction
 	$(BIN)/python -m benchmarks.tuning
+	$(BIN)/python -m benchmarks.wide
 
 schema: .venv/.installed
 	$(BIN)/python -m wqscale.pipeline.json_schema > docs/pipeline.schema.json

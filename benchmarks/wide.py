@@ -82,10 +82,7 @@ def rows(name: str, passes: int, steps: Sequence[Step], url: str | None = None) 
 
 def _cell(sizes: list[Measured]) -> str:
     seconds, megabytes = (f"{one.seconds:.1f}" for one in sizes), (f"{one.megabytes:.0f}" for one in sizes)
-    return (
-        f"{', '.join(seconds)} s; {', '.join(megabytes)} MB"
-        + f" cpu {sizes[0].cpu_seconds:.1f}, {sizes[1].cpu_seconds:.1f}"
-    )
+    return f"{', '.join(seconds)} s; {', '.join(megabytes)} MB"
 
 
 def shape(name: str, url: str | None = None) -> Iterator[str]:

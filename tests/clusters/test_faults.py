@@ -88,7 +88,7 @@ def test_a_driver_killed_while_a_new_model_takes_over(run, study, clean, tmp_pat
 
 def test_a_killed_search_resumes_from_its_last_generation(run, study, clean_trained, tmp_path):
     def generations(steps):
-        return [step for step, path in enumerate(steps) if "/searches/" in path]
+        return [step for step, path in enumerate(steps) if "/searches/search-" in path]
 
     pipeline = write_pipeline(tmp_path, study, TRAINED)
     steps = run(pipeline)[1]

@@ -1,15 +1,19 @@
 import json
 import logging
+import multiprocessing
 from datetime import date, timedelta
 
 import numpy as np
 import pytest
 import shapely
+import tifffile
+import xarray as xr
 
 import wqscale as wq
-from tests.support.scenes import catalog, formula, item, lonlat
+from tests.support.scenes import GRID, catalog, formula, item, lonlat
 from tests.support.servers import file_server, served, stac_api
-from wqscale.imagery import access, catalogs
+from wqscale.imagery import access, catalogs, ranges
+from wqscale.imagery.ranges import RemoteFile
 
 BOX = [14.99, 52.34, 15.02, 52.36]
 
@@ -91,3 +95,35 @@ def test_links_are_signed_when_read_renewed_and_never_kept(tmp_path, url, monkey
     assert "B04.tif" in outcome.failures[0].cause
     stored = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
     assert "SECRET" not in caplog.text + stored.decode("latin-1")
+
+
+def test_a_server_is_asked_for_no_clouded_block_and_gives_the_disks_maps(tmp_path, url, monkeypatch):
+    grid, rng = GRID._replace(width=3200), np.random.default_rng(0)
+    classes = np.where(np.arange(1600) < 1020, 6, 9) * np.ones((30, 1), int)
+    scene = item(tmp_path, grid=grid, SCL=classes, B04=rng.integers(100, 900, grid.shape))
+    asked, fetch = [], RemoteFile._fetch
+    monkeypatch.setattr(ranges, "HEADER_BYTES", 2000)
+    monkeypatch.setattr(
+        RemoteFile,
+        "_fetch",
+        lambda file, *span: asked.append((file._request.url, *span)) or fetch(file, *span),
+    )
+    for name, items in (("disk", [scene]), ("server", served([scene], tmp_path, url))):
+        scenes = wq.find_scenes(items)
+        wq.map_series(scenes, formula(scenes, glint="none"), tmp_path / name)
+    xr.testing.assert_identical(wq.open_series(tmp_path / "disk"), wq.open_series(tmp_path / "server"))
+    page = tifffile.TiffFile(scene["assets"]["B04"]["href"]).pages.first
+    two_blocks = page.dataoffsets[0], page.dataoffsets[1] + page.databytecounts[1]
+    assert [span[1:] for span in asked if span[0].endswith("B04.tif")] == [(0, 2000), two_blocks]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_does_not_wait_for_its_parents_threads(tmp_path, url):
+    scenes = wq.find_scenes(served([item(tmp_path)], tmp_path, url))
+    wq.map_series(scenes, formula(scenes), tmp_path / "parent")
+    child = multiprocessing.get_context("fork").Process(
+        target=wq.map_series, args=(scenes, formula(scenes), tmp_path / "child"), daemon=True
+    )
+    child.start()
+    child.join()
+    xr.testing.assert_identical(wq.open_series(tmp_path / "parent"), wq.open_series(tmp_path / "child"))

@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +60,21 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
             files = (root / "sys/fs/cgroup" / controllers / folder / name for folder in (own, *own.parents))
             limits += [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
     return [int(limit) for limit in limits if limit.isdecimal()]
+
+
+@cache
+def lasting_threads(count: int, name: str, start: Callable[[], None] | None = None) -> ThreadPoolExecutor:
+    """Threads that are kept for next time, with their connections and the memory that they have freed."""
+    return ThreadPoolExecutor(count, name, start)
+
+
+def forget_on_fork(cached: Any) -> None:
+    """A forked process has none of its parent's threads, and must not share its connections."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=cached.cache_clear)
+
+
+forget_on_fork(lasting_threads)
 
 
 def keep_freed_memory() -> None:

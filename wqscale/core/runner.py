@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
 from wqscale.core.errors import WqscaleError
-from wqscale.core.resources import cpu_count, keep_freed_memory, one_thread
+from wqscale.core.resources import cpu_count, keep_freed_memory, lasting_threads, one_thread
 from wqscale.core.workers import Workers, current_workers, scheduler_lost
 
 TASKS_PER_THREAD = 4
@@ -131,9 +131,8 @@ class Runner:
     def _pool(self) -> ThreadPoolExecutor:
         self._cleanup.enter_context(one_thread())  # BLAS has one setting for all threads
         keep_freed_memory()
-        pool = ThreadPoolExecutor(self.threads, "wqscale", initializer=_mark_task_thread)
-        self._cleanup.callback(pool.shutdown, cancel_futures=True)
-        return pool
+        self._cleanup.callback(lambda: wait([future for future in self._running if not future.cancel()]))
+        return _task_threads(self.threads)
 
     def _next_task(self, remaining: Iterator[Call]) -> list[Call]:
         """A worker's threads are not ours to choose, so there the calls that overlap travel as one task."""
@@ -194,8 +193,9 @@ def _call(calls: list[_Bare]) -> list[Any]:
     with one_thread():
         if len(calls) == 1:
             return [function(*arguments) for function, arguments in calls]
-        with ThreadPoolExecutor(len(calls), "wqscale", initializer=_mark_task_thread) as pool:
-            started = [pool.submit(function, *arguments) for function, arguments in calls]
+        started = [
+            _task_threads(MOST_WAITING_THREADS).submit(function, *arguments) for function, arguments in calls
+        ]
         return [_Failed(error) if (error := one.exception()) else one.result() for one in started]
 
 
@@ -206,6 +206,10 @@ def _explained(error: Exception) -> Exception:
             "give the cluster more `memory` or fewer workers"
         )
     return error
+
+
+def _task_threads(count: int) -> ThreadPoolExecutor:
+    return lasting_threads(count, "wqscale", _mark_task_thread)
 
 
 def _mark_task_thread() -> None:

@@ -22,6 +22,7 @@ PIXEL_LOGIC = 1
 
 BLOCK = 1024
 """Pixels on a side that are read at once: the block size of the providers' files."""
+BLOCK_BYTES = 2 * BLOCK**2
 
 DARKEST = 0.00015
 """Earth Search stores negative reflectance as 0.0001. In a visible band, either means a failed correction."""
@@ -70,7 +71,7 @@ def observe(
     flags = outline | flag_where(~outside, Flag.NO_DATA)
     pending = np.flatnonzero(~outside)
     found: list[tuple[Index, list[Layer]]] = []
-    for tile in (_StoredTile(reader, tile, pixels, rules) for tile in tiles):
+    for tile in (StoredTile(reader, tile, pixels, rules) for tile in tiles):
         if not len(pending):
             break
         whole = len(pending) == len(flags)  # as for a map's first tile, where indexing would only copy
@@ -103,9 +104,12 @@ def observe_window(
     reader: Reader, tiles: Iterable[Tile], body: WaterBody, window: Grid, names: Sequence[str], rules: Rules
 ) -> tuple[Region, Observation]:
     """The water body's pixels in a window of its grid, and what one pass saw of them."""
-    outline = outline_flags(body, window)
-    inside = Region(window, ~has_flag(outline, Flag.OUTSIDE))
-    return inside, observe(reader, tiles, inside, outline[inside.mask], names, rules)
+    inside = pixels_of(body, window)
+    return inside, observe(reader, tiles, inside, outline_flags(body, window)[inside.mask], names, rules)
+
+
+def pixels_of(body: WaterBody, window: Grid) -> Region:
+    return Region(window, ~has_flag(outline_flags(body, window), Flag.OUTSIDE))
 
 
 def _radiometry_flags(bands: dict[str, Layer], size: int, rules: Rules) -> Flags:
@@ -121,7 +125,7 @@ def _radiometry_flags(bands: dict[str, Layer], size: int, rules: Rules) -> Flags
     return flags
 
 
-class _StoredTile:
+class StoredTile:
     """One tile's flags and bands, at chosen positions among some pixels."""
 
     def __init__(self, reader: Reader, tile: Tile, pixels: Pixels, rules: Rules) -> None:
@@ -137,7 +141,7 @@ class _StoredTile:
         pixels = self.pixels.take(chosen)
         if self.tile.classification is None:
             return self._from_spectra(pixels)
-        flags = self._from_classification(self.tile.classification, pixels)
+        flags = self.classified(self.tile.classification, pixels)
         # Classifications take blooms for plants and turbid water for soil, so those get a second look.
         other = np.uint16(masks.OTHER_SURFACE[self.rules.surface])
         doubtful = np.flatnonzero(flags & np.uint16(MASKING) == other)
@@ -149,7 +153,7 @@ class _StoredTile:
             flags[doubtful] = flags[doubtful] & ~other | np.uint16(Flag.SHORE)
         return flags
 
-    def _from_classification(self, asset: Asset, pixels: Pixels) -> Flags:
+    def classified(self, asset: Asset, pixels: Pixels, *, margins: bool = True) -> Flags:
         asset, lookup = self.reader.locate(asset, pixels)
         if lookup is None:
             return np.full(len(pixels), Flag.NO_DATA, np.uint16)
@@ -157,7 +161,9 @@ class _StoredTile:
         window = asset.grid.overlap(lookup.window.padded(masks.surroundings(asset.grid, margin)))
         assert window and asset.scheme
         classes, _ = self.reader.read_window(asset, window, None if asset.scheme == "udm2" else asset.layer)
-        dense = masks.add_margins(masks.SCHEMES[asset.scheme](classes, self.rules.surface), window, margin)
+        dense = masks.SCHEMES[asset.scheme](classes, self.rules.surface)
+        if margins:
+            dense = masks.add_margins(dense, window, margin)
         samples = lookup.pick(dense[lookup.window.slices_in(window)])
         if lookup.beyond is not None:
             samples[lookup.beyond] = Flag.NO_DATA

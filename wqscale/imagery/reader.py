@@ -3,10 +3,10 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from wqscale.core.errors import InputError, ReadError
 from wqscale.core.files import is_remote
 from wqscale.core.grid import Grid
+from wqscale.core.resources import lasting_threads
 from wqscale.features.preparation import Layer
 from wqscale.imagery.access import allows_overlap, for_gdal, redacted
 from wqscale.imagery.lookups import Lookup
@@ -38,8 +39,7 @@ _REMOTE_ATTEMPTS = Retrying(
 )
 _ONE_ATTEMPT = Retrying(stop=stop_after_attempt(1), reraise=True)
 
-# The threads last, because GDAL keeps its connections for each thread.
-_REQUESTS = ThreadPoolExecutor(64, "wqscale-request")
+REQUESTS_AT_ONCE = 64
 
 # A missing grid is reported as an error that names the file.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -54,7 +54,7 @@ class Reader:
         self._closing = ExitStack()
         self._shapes: dict[str, tuple[int, int]] = {}
         self._unreadable: dict[str, str] = {}
-        self._opening: list[Future[Asset]] = []
+        self._started: list[Future[Any]] = []
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __enter__(self) -> Self:
@@ -62,24 +62,31 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait(self._opening)
+        wait(self._started)
         for href in list(self._datasets):
             self._close(href)
         self._closing.close()
 
     def open_ahead(self, assets: Iterable[Asset]) -> None:
         """Start fetching headers. One that fails is reported only if its file is then needed."""
-        self._opening += [_REQUESTS.submit(self.as_stored, asset) for asset in assets]
+        self._started += [_request(self.as_stored, asset) for asset in assets]
+
+    def fetch_ahead(self, windows: Mapping[Asset, Sequence[Grid]]) -> None:
+        """Fetch these windows of each asset, if its file is one whose bytes can wait undecoded."""
+
+        def fetch(asset: Asset) -> None:
+            if self.as_stored(asset) == asset and self._tiled[asset.href]:
+                self._use_quickly(asset.href, partial(_fetch_windows, asset, windows[asset]))
+
+        wait([_request(fetch, asset) for asset in windows])
 
     def read_layers(self, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
-        """Several bands; from a server, all at once, since waiting is most of the cost."""
-        if len(assets) < 2 or not allows_overlap(assets[0].href):
-            return [self.read_layer(asset, pixels) for asset in assets]
-        for asset in assets:
-            pixels.within(asset.grid)  # once, not in every thread
-        reads = [_REQUESTS.submit(self.read_layer, asset, pixels) for asset in assets]
-        wait(reads)  # a failure must not close files that the others are still reading
-        return [read.result() for read in reads]
+        """Several bands. From a server they are fetched all at once, since waiting is most of the cost."""
+        if len(assets) > 1 and allows_overlap(assets[0].href):
+            for asset in assets:
+                pixels.within(asset.grid)  # once, not in every thread
+            wait([_request(self._fetch, asset, pixels) for asset in assets])
+        return [self.read_layer(asset, pixels) for asset in assets]
 
     def read_layer(self, asset: Asset, pixels: Pixels) -> Layer:
         """Reflectance at `pixels`, NaN where there is none. A coarser pixel is the mean of what it covers."""
@@ -118,13 +125,18 @@ class Reader:
 
     def read_window(self, asset: Asset, window: Grid, layers: Any) -> tuple[NDArray[Any], float | None]:
         """Values as they are stored, and the file's own nodata value."""
-        row, col = window.offset_in(asset.grid)
 
         def read(dataset: Any) -> tuple[NDArray[Any], float | None]:
             _check_grid(dataset, asset)
-            return dataset.read(layers, window=Window(col, row, window.width, window.height)), dataset.nodata
+            return dataset.read(layers, window=_within(window, asset)), dataset.nodata
 
         return self._use_quickly(asset.href, read)
+
+    def _fetch(self, asset: Asset, pixels: Pixels) -> None:
+        """Get what `read_layer` will need, and leave it to report a failure."""
+        asset, lookup = self.locate(asset, pixels)
+        if lookup:
+            self._use_quickly(asset.href, partial(_fetch_windows, asset, [lookup.window]))
 
     def _use_quickly(self, href: str, action: Callable[[Any], T]) -> T:
         """Other kinds of file, and other failures, are left to GDAL, which retries and names the cause."""
@@ -166,6 +178,10 @@ class Reader:
             dataset.close()
 
 
+def _request(function: Callable[..., T], *arguments: Any) -> Future[T]:
+    return lasting_threads(REQUESTS_AT_ONCE, "wqscale-request").submit(function, *arguments)
+
+
 def as_reflectance(stored: NDArray[Any], asset: Asset, file_nodata: float | None) -> Layer:
     values = stored.astype(np.float32)
     for nodata in {asset.nodata, file_nodata} - {None}:
@@ -196,6 +212,21 @@ def crs_name(wkt: str) -> str:
     """One spelling for each CRS: its EPSG code, if it has one."""
     code = rasterio.CRS.from_wkt(wkt).to_epsg()
     return f"EPSG:{code}" if code else wkt
+
+
+def _fetch_windows(asset: Asset, windows: Sequence[Grid], dataset: Any) -> None:
+    """Left undecoded if possible: each thread that makes arrays keeps their memory. GDAL has its cache."""
+    parts = [_within(window, asset) for window in windows]
+    if isinstance(dataset, TiledFile):
+        dataset.fetch(*parts)
+    else:
+        for part in parts:
+            dataset.read(asset.layer, window=part)
+
+
+def _within(window: Grid, asset: Asset) -> Window:
+    row, col = window.offset_in(asset.grid)
+    return Window(col, row, window.width, window.height)
 
 
 def _check_grid(dataset: Any, asset: Asset) -> None:

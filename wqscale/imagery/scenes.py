@@ -28,8 +28,8 @@ MAX_GRID_SIDE = 200_000
 """Pixels. Lake Superior is 60,000 at 10 m."""
 
 MOST_OVERLAP = 8
-VALUES_PER_CPU = 72e6
-"""While tasks wait for a server, as many share a CPU as read this much together: about half a gigabyte."""
+BYTES_PER_CPU = 600e6
+"""While tasks wait for a server, as many share a CPU as fit in this."""
 
 SAME_PASS = timedelta(minutes=30)
 """Tiles of one satellite that are this close in time belong to one pass; its next orbit is 100 minutes on."""
@@ -185,10 +185,10 @@ class Scenes(Sequence[Overpass]):
         limits = (store_of(tile.first_band.href).connections for tile in self.tiles)
         return min(filter(None, limits), default=None)
 
-    def runner(self, values: float = 1e7) -> Runner:
-        """For tasks that each read up to so many pixel values of these scenes."""
+    def runner(self, task_bytes: float = 1e8) -> Runner:
+        """For tasks that each take about this much memory to read these scenes."""
         waits = any(tile.allows_overlap for tile in self.tiles)
-        overlap = min(int(VALUES_PER_CPU // max(values, 1)), MOST_OVERLAP) if waits else 1
+        overlap = min(round(BYTES_PER_CPU / task_bytes), MOST_OVERLAP) if waits else 1
         return Runner(self.connection_limit, overlap=max(overlap, 1))
 
     def waterbody(self, name: str) -> WaterBody:

@@ -5,8 +5,6 @@ tifffile decodes a block in about half of GDAL's time, and a header takes one re
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from itertools import product
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -50,57 +48,35 @@ class TiledFile:
             self.close()
             raise
         self.shape = page.imagelength, page.imagewidth
-        self._blocks: dict[int, NDArray[Any]] = {}
+        self._fetched: dict[int, Any] = {}
+        self._decoded: dict[int, NDArray[Any]] = {}
 
     def close(self) -> None:
         self._file.close()
 
     def read(self, layers: Any, window: Window) -> NDArray[Any]:
-        page, ((top, bottom), (left, right)) = self._page, window.toranges()
-        if (
-            layers not in (1, [1], None)
-            or min(top, left) < 0
-            or bottom > self.shape[0]
-            or right > self.shape[1]
-        ):
-            raise IndexError("the file has no such layer or window")
-        height, width = page.chunks
-        rows = range(top // height, (bottom - 1) // height + 1)
-        cols = range(left // width, (right - 1) // width + 1)
-        values = np.empty((window.height, window.width), page.dtype)
-        for index, block in self._decoded(row * page.chunked[1] + col for row, col in product(rows, cols)):
-            row, col = divmod(index, page.chunked[1])
-            down, across = top - row * height, left - col * width
-            part = block[max(down, 0) : down + window.height, max(across, 0) : across + window.width]
+        if layers not in (1, [1], None):
+            raise IndexError("the file has one layer")
+        values = np.empty((window.height, window.width), self._page.dtype)
+        self.fetch(window)
+        # Those that are decoded come first, before the others push them out.
+        for index in sorted(self._indexes(window), key=self._fetched.__contains__):
+            row, col = divmod(index, self._page.chunked[1])
+            down = window.row_off - row * self._page.tilelength
+            across = window.col_off - col * self._page.tilewidth
+            part = self._block(index)[
+                max(down, 0) : down + window.height, max(across, 0) : across + window.width
+            ]
             values[max(-down, 0) :, max(-across, 0) :][: part.shape[0], : part.shape[1]] = part
         return values if layers == 1 else values[np.newaxis]
 
-    def _decoded(self, indexes: Iterable[int]) -> Iterator[tuple[int, NDArray[Any]]]:
-        page, missing = self._page, []
-        for index in indexes:
-            if not page.databytecounts[index]:
-                yield index, np.broadcast_to(np.array(self.nodata or 0, page.dtype), page.chunks)
-            elif index in self._blocks:
-                self._blocks[index] = self._blocks.pop(index)  # the last to be dropped
-                yield index, self._blocks[index]
-            else:
-                missing.append(index)
-        for index, stored in self._fetched(missing):
-            block = self._blocks[index] = self._decode(stored, index)
-            if len(self._blocks) * block.nbytes > CACHED_BYTES:
-                del self._blocks[next(iter(self._blocks))]
-            yield index, block
-
-    def _decode(self, stored: Any, index: int) -> NDArray[Any]:
-        try:
-            return np.asarray(self._page.decode(stored, index)[0]).reshape(self._page.chunks)
-        except imagecodecs.DeflateError:
-            raise DamagedBlock(redacted(f"cannot read {self._href}: it is damaged or cut short")) from None
-
-    def _fetched(self, indexes: list[int]) -> Iterator[tuple[int, Any]]:
+    def fetch(self, *windows: Window) -> None:
+        """Get the bytes that reading `windows` takes, in as few ranges as may be."""
         starts, sizes = self._page.dataoffsets, self._page.databytecounts
+        missing = {index for window in windows for index in self._indexes(window)}
+        missing -= self._decoded.keys() | self._fetched.keys()
         runs: list[list[int]] = []
-        for index in sorted(indexes, key=starts.__getitem__):
+        for index in sorted(filter(sizes.__getitem__, missing), key=starts.__getitem__):
             if runs and starts[index] - starts[runs[-1][-1]] - sizes[runs[-1][-1]] <= BRIDGED_BYTES:
                 runs[-1].append(index)
             else:
@@ -108,7 +84,31 @@ class TiledFile:
         for run in runs:
             first = self._file.seek(starts[run[0]])
             stored = memoryview(self._file.read(starts[run[-1]] + sizes[run[-1]] - first))
-            yield from ((index, stored[starts[index] - first :][: sizes[index]]) for index in run)
+            self._fetched |= {index: stored[starts[index] - first :][: sizes[index]] for index in run}
+
+    def _indexes(self, window: Window) -> list[int]:
+        page, ((top, bottom), (left, right)) = self._page, window.toranges()
+        if min(top, left) < 0 or bottom > page.imagelength or right > page.imagewidth:
+            raise IndexError("the window reaches beyond the file")
+        rows = range(top // page.tilelength, (bottom - 1) // page.tilelength + 1)
+        cols = range(left // page.tilewidth, (right - 1) // page.tilewidth + 1)
+        return [row * page.chunked[1] + col for row in rows for col in cols]
+
+    def _block(self, index: int) -> NDArray[Any]:
+        if not self._page.databytecounts[index]:
+            return np.broadcast_to(np.array(self.nodata or 0, self._page.dtype), self._page.chunks)
+        block = self._decoded.pop(index) if index in self._decoded else self._decode(index)
+        self._decoded[index] = block  # the last to be dropped
+        if len(self._decoded) * block.nbytes > CACHED_BYTES:
+            del self._decoded[next(iter(self._decoded))]
+        return block
+
+    def _decode(self, index: int) -> NDArray[Any]:
+        try:
+            block, _, _ = self._page.decode(self._fetched.pop(index), index)
+        except imagecodecs.DeflateError:
+            raise DamagedBlock(redacted(f"cannot read {self._href}: it is damaged or cut short")) from None
+        return np.asarray(block).reshape(self._page.chunks)
 
 
 def _open(href: str) -> BinaryIO:

@@ -16,7 +16,7 @@ from wqscale.imagery.scenes import Scenes
 from wqscale.maps.catalog import write_root
 from wqscale.maps.index import Failure
 from wqscale.maps.plan import TILE, Plan
-from wqscale.maps.task import Piece, Study, map_pieces
+from wqscale.maps.task import Piece, Study, map_pieces, task_bytes
 from wqscale.models.model import Model
 
 log = logging.getLogger(__name__)
@@ -122,12 +122,8 @@ def _cell(piece: Piece, side: int) -> tuple[str, int, int]:
 def _run(tasks: list[list[Piece]], study: Study, scenes: Scenes) -> Iterable[tuple[Piece, Any]]:
     if not tasks:
         return
-    bands = {band for model in study.models.values() for band in model.features.bands}
-    largest = max(sum(piece.source_pixels for piece in pieces) for pieces in tasks)
-    with (
-        scenes.runner(max(largest, BLOCK**2) * len(bands)) as runner,
-        progress("Mapping", sum(map(len, tasks))) as advance,
-    ):
+    largest = max(task_bytes(study, pieces) for pieces in tasks)
+    with scenes.runner(largest) as runner, progress("Mapping", sum(map(len, tasks))) as advance:
         shared = runner.share(study)
         calls = ((pieces, map_pieces, (shared, pieces)) for pieces in tasks)
         for pieces, results in runner.results(calls, keep_going=True):

@@ -1,13 +1,9 @@
 """The mapping task: from one pass's files to finished rasters, with no pixel leaving the worker."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from upath import UPath
 
@@ -15,11 +11,13 @@ from wqscale.core.errors import ReadError
 from wqscale.core.files import write_json
 from wqscale.core.flags import Flag
 from wqscale.core.grid import Grid
+from wqscale.imagery.ahead import fetch_ahead
 from wqscale.imagery.area import WaterBody
-from wqscale.imagery.observe import Observation, Rules, observe_window, source_blocks
+from wqscale.imagery.observe import BLOCK, BLOCK_BYTES, Rules, observe_window, pixels_of, source_blocks
 from wqscale.imagery.pixels import Region
 from wqscale.imagery.reader import Reader
 from wqscale.imagery.scenes import Overpass
+from wqscale.imagery.tiled import CACHED_BYTES
 from wqscale.maps.cog import write_cog
 from wqscale.maps.index import Raster
 from wqscale.maps.painting import Canvas
@@ -27,12 +25,6 @@ from wqscale.maps.statistics import Statistics
 from wqscale.models.model import Model
 
 RECORDS = "records"
-BLOCKS_AHEAD = 2
-LIKELY_CLOUDED = 70
-"""Under this percentage of cloud, a server's bands are opened before the classification has been read."""
-
-T = TypeVar("T")
-_READ_AHEAD = ThreadPoolExecutor(32, "wqscale-ahead")
 
 
 @dataclass(frozen=True)
@@ -59,14 +51,6 @@ class Piece:
     def window(self) -> Grid:
         return self.raster.window(self.grid)
 
-    @property
-    def source_pixels(self) -> float:
-        return (
-            self.raster.height
-            * self.raster.width
-            * (self.grid.metres / self.overpass.tiles[0].grid.metres) ** 2
-        )
-
 
 class Record(NamedTuple):
     """A finished piece of one target."""
@@ -82,75 +66,56 @@ class Record(NamedTuple):
         return cls(stored["written"], Statistics.from_dict(stored["statistics"]))
 
 
-class _Seen(NamedTuple):
-    """One block's pixels, as the targets that share a set of bands see them."""
-
-    targets: list[str]
-    pixels: Region
-    observation: Observation
-
-
 def map_pieces(study: Study, pieces: Sequence[Piece]) -> list[dict[str, Record] | ReadError]:
     """Map neighbouring pieces of one pass through one reader, so that they share its decoded blocks."""
-    blocks = [list(source_blocks(piece.window, piece.overpass.tiles)) for piece in pieces]
-    tile = pieces[0].overpass.tiles[0]
-    remote = tile.allows_overlap
+    results: list[dict[str, Record] | ReadError] = []
     with Reader() as reader:
-        if remote and (tile.cloud_cover or 0) < LIKELY_CLOUDED:
-            wanted = {band for target in pieces[0].folders for band in study.models[target].features.bands}
-            reader.open_ahead(tile.bands[band] for band in wanted & tile.bands.keys())
-        steps = (
-            partial(_read, study, p, block, reader)
-            for p, own in zip(pieces, blocks, strict=True)
-            for block in own
+        fetch_ahead(
+            reader, pieces[0].overpass.tiles[0], _places(study, pieces), _bands(study, pieces), study.rules
         )
-        with closing(_ahead(steps) if remote else (step() for step in steps)) as read:
-            return [
-                _map_piece(study, p, islice(read, len(own))) for p, own in zip(pieces, blocks, strict=True)
-            ]
+        for piece in pieces:
+            try:
+                results.append(_map_piece(study, piece, reader))
+            except ReadError as error:
+                results.append(error)
+    return results
 
 
-def _ahead(steps: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
-    """Each step's result, while the next few already wait for their server."""
-    started: deque[Future[T]] = deque()
-    try:
-        for step in steps:
-            started.append(_READ_AHEAD.submit(step))
-            if len(started) > BLOCKS_AHEAD:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
-    finally:
-        wait(started)
+def task_bytes(study: Study, pieces: Sequence[Piece]) -> float:
+    """Roughly what `map_pieces` takes: the files' blocks, one block's arrays, and a piece's maps."""
+    first = pieces[0]
+    bands = len(_bands(study, pieces))
+    sizes = [piece.raster.height * piece.raster.width for piece in pieces]
+    samples = max(first.grid.metres / first.overpass.tiles[0].grid.metres, 1) ** 2
+    decoded = min(BLOCK_BYTES * (len(pieces) + sum(sizes) * samples / BLOCK**2), CACHED_BYTES) * (bands + 1)
+    block = min(max(sizes), BLOCK**2) * (30 + 4 * bands + 12 * samples)
+    return 1.5 * decoded + block + max(sizes) * 25 * len(first.folders)
 
 
-def _read(study: Study, piece: Piece, block: Grid, reader: Reader) -> list[_Seen] | ReadError:
+def _bands(study: Study, pieces: Sequence[Piece]) -> set[str]:
+    targets = {target for piece in pieces for target in piece.folders}
+    return {band for target in targets for band in study.models[target].features.bands}
+
+
+def _places(study: Study, pieces: Sequence[Piece]) -> Iterator[Region]:
+    for piece in pieces:
+        for block in source_blocks(piece.window, piece.overpass.tiles):
+            yield pixels_of(study.waterbodies[piece.waterbody], block)
+
+
+def _map_piece(study: Study, piece: Piece, reader: Reader) -> dict[str, Record]:
+    body, tiles = study.waterbodies[piece.waterbody], piece.overpass.tiles
+    canvases = {name: Canvas(study.models[name], piece.overpass, piece.window) for name in piece.folders}
     # Targets are masked by their own bands alone, so that adding one never changes another.
     by_bands = defaultdict(list)
-    for target in piece.folders:
-        by_bands[study.models[target].features.bands].append(target)
-    look = partial(observe_window, reader, piece.overpass.tiles, study.waterbodies[piece.waterbody], block)
-    try:
-        return [_Seen(targets, *look(bands, study.rules)) for bands, targets in by_bands.items()]
-    except ReadError as error:
-        return error
-
-
-def _map_piece(
-    study: Study, piece: Piece, blocks: Iterable[list[_Seen] | ReadError]
-) -> dict[str, Record] | ReadError:
-    canvases = {
-        target: Canvas(study.models[target], piece.overpass, piece.window) for target in piece.folders
-    }
-    failure = None
-    for block in blocks:
-        if isinstance(block, ReadError):
-            failure = failure or block
-        elif not failure:
-            for seen in block:
-                for target in seen.targets:
-                    canvases[target].paint(seen.pixels, seen.observation)
-    return failure or {target: _store(canvas, piece, target) for target, canvas in canvases.items()}
+    for canvas in canvases.values():
+        by_bands[canvas.model.features.bands].append(canvas)
+    for block in source_blocks(piece.window, tiles):
+        for bands, alike in by_bands.items():
+            pixels, seen = observe_window(reader, tiles, body, block, bands, study.rules)
+            for canvas in alike:
+                canvas.paint(pixels, seen)
+    return {target: _store(canvas, piece, target) for target, canvas in canvases.items()}
 
 
 def _store(canvas: Canvas, piece: Piece, target: str) -> Record:

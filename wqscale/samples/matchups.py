@@ -14,7 +14,7 @@ from wqscale.core.grid import to_lonlat
 from wqscale.core.progress import progress
 from wqscale.core.runner import Runner
 from wqscale.core.sensors import SENSORS
-from wqscale.imagery.observe import BLOCK, PIXEL_LOGIC, Rules
+from wqscale.imagery.observe import BLOCK, BLOCK_BYTES, PIXEL_LOGIC, Rules
 from wqscale.imagery.scenes import Overpass, Scenes
 from wqscale.samples.pairing import MatchSettings, Pairing, pair
 from wqscale.samples.windows import Spectrum, Windows, read_windows
@@ -88,7 +88,7 @@ def _read(scenes: Scenes, pairings: Mapping[int, Pairing], settings: MatchSettin
     waiting = [position for position, pairing in pairings.items() if pairing.candidates]
     tried = 0
     with (
-        scenes.runner(2 * BLOCK**2 * len(scenes.bands)) as runner,
+        scenes.runner(4 * BLOCK_BYTES * len(scenes.bands)) as runner,
         progress("Matching", len(waiting)) as advance,
     ):
         while waiting:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from wqscale.core.errors import ReadError
 from wqscale.core.flags import ADVISORY, Flag, has_flag, is_clear, main_reason
 from wqscale.core.grid import Grid
+from wqscale.imagery.ahead import fetch_ahead
 from wqscale.imagery.area import WaterBody
 from wqscale.imagery.lookups import Index
 from wqscale.imagery.masks import outline_flags
@@ -48,23 +49,31 @@ def read_windows(
     """A spectrum for each centre of each group, through one reader, so that they share its files."""
     results: list[list[Spectrum] | ReadError] = []
     with Reader() as reader:
-        for group in groups:
+        places = [_pixels(group, side) for group in groups]
+        fetch_ahead(reader, groups[0].overpass.tiles[0], places, rules.sensor.band_names, rules)
+        for group, pixels in zip(groups, places, strict=True):
             try:
-                results.append(_read_group(reader, group, rules, side, max_cv))
+                results.append(_read_group(reader, group, pixels, rules, max_cv))
             except ReadError as error:
                 results.append(error)
     return results
 
 
-def _read_group(reader: Reader, group: Windows, rules: Rules, side: int, max_cv: float) -> list[Spectrum]:
-    overpass, body, grid, centres = group
-    top, left = centres.min(0) - side // 2
-    window = grid.window(top, left, *(np.ptp(centres, axis=0) + side))
+def _pixels(group: Windows, side: int) -> Pixels:
+    """Those of each window in turn."""
+    top, left = group.centres.min(0) - side // 2
+    window = group.grid.window(top, left, *(np.ptp(group.centres, axis=0) + side))
     down, across = np.divmod(np.arange(side * side), side)
-    corners = centres - centres.min(0)
-    pixels = Pixels(window, (corners[:, :1] + down).ravel(), (corners[:, 1:] + across).ravel())
+    corners = group.centres - group.centres.min(0)
+    return Pixels(window, (corners[:, :1] + down).ravel(), (corners[:, 1:] + across).ravel())
+
+
+def _read_group(
+    reader: Reader, group: Windows, pixels: Pixels, rules: Rules, max_cv: float
+) -> list[Spectrum]:
+    overpass, body, _, centres = group
     names = [band for band in rules.sensor.band_names if band in overpass.bands]
-    outline = outline_flags(body, window)[pixels.rows, pixels.cols]
+    outline = outline_flags(body, pixels.grid)[pixels.rows, pixels.cols]
     seen = observe(reader, overpass.tiles, pixels, outline, names, rules)
     values = np.stack([seen.spread(name).reshape(len(centres), -1) for name in names])
     visible = [470 < rules.sensor.band(name).centre < 710 for name in names]

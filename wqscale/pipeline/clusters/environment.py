@@ -17,6 +17,8 @@ VARIABLES = ONE_THREAD | {
     # With Dask's own threshold, glibc returns every array to the system and faults it in again.
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    # Or each thread that has waited for a server would keep that much to itself.
+    "MALLOC_ARENA_MAX": "1",
 }
 REMOTE_VARIABLES = VARIABLES | {
     f"DASK_{key.replace('.', '__').upper()}": repr(value) for key, value in CONFIG.items()
