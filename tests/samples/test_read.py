@@ -356,6 +356,12 @@ def test_only_a_lone_hemisphere_in_the_header_is_a_sign(read, lon, lat, sign):
     assert samples.loc[0, ["lon", "lat"]].tolist() == [sign * 8.5, sign * 47.3]
 
 
+def test_the_letter_of_an_axis_does_not_hide_the_hemisphere(read):
+    lon, lat = "GPS X (°W)", "GPS Y (°S)"
+    samples = read(f"{lon},{lat},chl\n58.8,27.4,3\n", columns={"lon": lon, "lat": lat})
+    assert samples.loc[0, ["lon", "lat"]].tolist() == [-58.8, -27.4]
+
+
 @pytest.mark.parametrize(
     "columns", [{"chl (?g/L)": [3]}, {"chl": [3], "chl_units": ["\ufffdg/L"]}, {"chl": ["3 ?g/L"]}]
 )

@@ -118,7 +118,7 @@ def _degrees(table: Table, role: str) -> pd.Series:
     table.refuse(angles.abs() == math.inf, role, f"is no angle {' or '.join(hemispheres)}; {fix}")
     degrees = angles.mask(angles.isin([-999, -9999, -99999]))
     # A header such as `Longitude (°W)` stands for the sign; `(E/W)` and `(d m s)` don't.
-    letters = re.findall(r"(?<=[\W_])[A-Z](?![A-Z])", table.roles[role].upper())
+    letters = re.findall(r"(?<=[\W_])[NSEWDM](?![A-Z])", table.roles[role].upper())
     return -degrees.abs() if letters == [hemispheres[1]] else degrees
 
 
