@@ -1,5 +1,6 @@
 import threading
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,3 +109,36 @@ def test_waiting_calls_overlap_and_fail_alone(on_cluster, request, tmp_path):
         found = dict(runner.results(((n, meet, (shared, n)) for n in range(5)), keep_going=True))
     assert isinstance(found.pop(0), ZeroDivisionError)
     assert found == {n: 1 / n for n in range(1, 5)}
+
+
+def test_a_few_waiting_calls_still_reach_every_worker(client, tmp_path):
+    def meet(number):
+        import os
+        import time
+
+        (tmp_path / str(number)).touch()
+        while len(list(tmp_path.iterdir())) < 4:
+            time.sleep(0.01)
+        return os.getpid()
+
+    with Runner(overlap=8) as runner:
+        assert len({pid for _, pid in runner.results((n, meet, (n,)) for n in range(4))}) == 2
+
+
+def test_a_call_that_kills_its_worker_fails_alone():
+    from distributed import Client
+
+    def work(number):
+        import os
+
+        return number or os._exit(1)
+
+    one_worker = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        Client(**one_worker),
+        Runner(most_tasks=1, overlap=3) as runner,  # Dask also blames what was queued on the worker
+    ):
+        found = dict(runner.results(((n, work, (n,)) for n in range(3)), keep_going=True))
+    assert "died" in str(found.pop(0))
+    assert found == {1: 1, 2: 2}

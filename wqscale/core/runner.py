@@ -1,5 +1,6 @@
 """Running calls as Dask futures on the current client, or on local threads when there is none."""
 
+import math
 import pickle
 import queue
 import sys
@@ -53,7 +54,7 @@ class Runner:
         self._overlap = overlap
         self._most_tasks = most_tasks or sys.maxsize
         self._waiting: deque[Call] = deque()
-        self._running: dict[Any, list[Any]] = {}
+        self._running: dict[Any, list[Call]] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._cleanup = ExitStack()
         self._nested = _inside_task()
@@ -84,10 +85,10 @@ class Runner:
         `calls` is consumed only as fast as tasks finish. A task's exception is raised here or, with
         `keep_going`, yielded as its result.
         """
-        remaining = iter(calls)
+        remaining = self._bundled(iter(calls))
         while True:
             while not self._running or len(self._running) < self._window:
-                if not (task := self._next_task(remaining)):
+                if not (task := [self._waiting.popleft()] if self._waiting else next(remaining, None)):
                     break
                 self._start(task)
             if not self._running:
@@ -96,14 +97,17 @@ class Runner:
                 future = self._finished.get(timeout=1)
             except queue.Empty:
                 continue
-            tags = self._running.pop(future)
+            task = self._running.pop(future)
             try:
                 outcomes = future.result()
             except Exception as error:
                 if future.cancelled():
                     raise scheduler_lost() from None
-                outcomes = [_Failed(_explained(error))] * len(tags)
-            for tag, outcome in zip(tags, outcomes, strict=True):
+                if len(task) > 1:  # one call may have killed the worker, or all of them together
+                    self._waiting += task
+                    continue
+                outcomes = [_Failed(_explained(error))]
+            for (tag, _, _), outcome in zip(task, outcomes, strict=True):
                 if isinstance(outcome, _Failed) and not keep_going:
                     raise outcome.error from outcome.error.__cause__
                 yield tag, outcome.error if isinstance(outcome, _Failed) else outcome
@@ -134,12 +138,17 @@ class Runner:
         self._cleanup.callback(lambda: wait([future for future in self._running if not future.cancel()]))
         return _task_threads(self.threads)
 
-    def _next_task(self, remaining: Iterator[Call]) -> list[Call]:
+    def _bundled(self, calls: Iterator[Call]) -> Iterator[list[Call]]:
         """A worker's threads are not ours to choose, so there the calls that overlap travel as one task."""
-        first = self._waiting.popleft() if self._waiting else next(remaining, None)
-        if first is None:
-            return []
-        return [first, *islice(remaining, self._overlap - 1 if self._workers else 0)]
+        for first in calls:
+            if self._overlap == 1 or not self._workers:
+                yield [first]
+                continue
+            # Dealt out to every thread, or a short job would leave most of a cluster idle.
+            threads = self.threads
+            batch = [first, *islice(calls, self._overlap * threads - 1)]
+            size = math.ceil(len(batch) / threads)
+            yield from (batch[start : start + size] for start in range(0, len(batch), size))
 
     def _start(self, task: list[Call]) -> None:
         future: Any
@@ -154,7 +163,7 @@ class Runner:
             future = _submit(self._workers, calls)
         else:
             future = self._pool.submit(_call, calls)
-        self._running[future] = [tag for tag, _, _ in task]
+        self._running[future] = task
         future.add_done_callback(self._finished.put)
 
 

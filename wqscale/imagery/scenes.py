@@ -187,7 +187,7 @@ class Scenes(Sequence[Overpass]):
 
     def runner(self, task_bytes: float = 1e8) -> Runner:
         """For tasks that each take about this much memory to read these scenes."""
-        waits = any(tile.allows_overlap for tile in self.tiles)
+        waits = not self.connection_limit and any(tile.allows_overlap for tile in self.tiles)
         overlap = min(round(BYTES_PER_CPU / task_bytes), MOST_OVERLAP) if waits else 1
         return Runner(self.connection_limit, overlap=max(overlap, 1))
 
