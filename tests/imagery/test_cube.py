@@ -215,3 +215,9 @@ def test_a_wide_cube_is_read_by_the_files_blocks_and_still_has_even_chunks(tmp_p
     assert cube.chunksizes["x"] == (1024, cube.sizes["x"] - 1024)
     xr.testing.assert_identical(cube.compute(), wq.open_cube(scenes, ["B04"], chunks=500).compute())
     assert cube.B04.sum() == pytest.approx(red[5:50, 30:1090].sum() / 10_000, rel=0.01)
+
+
+def test_a_cube_may_hold_flags_alone(tmp_path):
+    cube = wq.open_cube(wq.find_scenes([item(tmp_path, SCL=9)]), []).compute()
+    assert list(cube) == ["flags"]
+    assert (cube.flags == Flag.CLOUD).all()

@@ -1,6 +1,8 @@
 """The quick ways to pixels give what the plain ones give."""
 
 import json
+import logging
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -102,7 +104,30 @@ def test_a_damaged_block_is_never_taken_for_pixels(tmp_path, damage):
         whole(path)
 
 
-@pytest.mark.parametrize("faults", [[200], [None, "truncate"], [None, 503]])
+def test_nor_is_a_block_that_still_decodes_without_its_last_byte(tmp_path):
+    path = write(tmp_path / "a.tif", compress="lzw")
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(ReadError, match=r"cannot read .*a\.tif"):
+        whole(path)
+
+
+def test_unwritten_blocks_of_half_floats_are_blank(tmp_path):
+    values, nodata = whole(write(tmp_path / "a.tif", "float32", nbits=16, nodata=-9999))
+    assert (values[:16, :32] == nodata).all()
+
+
+def test_fetching_ahead_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiled, "AHEAD_BYTES", 1000)
+    path, everything = write(tmp_path / "a.tif"), Window(0, 0, ODD.width, ODD.height)
+    with closing(TiledFile(str(path))) as file, rasterio.open(path) as expected:
+        file.fetch(everything)
+        assert 0 < sum(map(len, file._fetched.values())) <= 1000
+        np.testing.assert_array_equal(file.read(1, everything), expected.read(1))
+
+
+@pytest.mark.parametrize(
+    "faults", [[200], *([None, fault] for fault in ("truncate", "shorten", "garble", 403, 503))]
+)
 def test_a_bad_answer_is_never_taken_for_pixels(server, monkeypatch, faults):
     monkeypatch.setattr(ranges, "HEADER_BYTES", 1000)
     folder, url = server
@@ -112,10 +137,23 @@ def test_a_bad_answer_is_never_taken_for_pixels(server, monkeypatch, faults):
     assert path.with_suffix(".tif.faults").read_text() == "[]"
 
 
+def test_no_library_logs_a_signature(server, caplog):
+    folder, url = server
+    caplog.set_level(logging.DEBUG)
+    for name, is_tiled in (("tiles.tif", True), ("strips.tif", False)):
+        whole(f"{url}/{write(folder / name, tiled=is_tiled).name}?sig=SECRET")
+    # As it does when a server's headers are malformed.
+    logging.getLogger("urllib3.connection").warning("Failed to parse (url=%s)", f"{url}/a.tif?sig=SECRET")
+    assert "strips.tif" in caplog.text
+    assert "SECRET" not in caplog.text
+
+
 def test_a_proxy_that_was_given_to_gdal_is_not_bypassed(server, monkeypatch):
     folder, url = server
     link = f"{url}/{write(folder / 'proxied.tif').name}"
     TiledFile(link).close()
+    with rasterio.Env(GDAL_HTTP_PROXY=url), pytest.raises(FileNotFoundError):
+        TiledFile(link)
     monkeypatch.setenv("GDAL_HTTP_PROXY", url)
     with pytest.raises(FileNotFoundError):
         TiledFile(link)

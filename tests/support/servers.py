@@ -53,7 +53,8 @@ def stac_api(items_file):
 def file_server(root, latency=0.0):
     """Serves `root` with ranges, and answers a POST as it would a GET.
 
-    A file `<name>.faults` lists what to do with the next requests for `<name>`: a status, or "truncate".
+    A file `<name>.faults` lists what to do with the next requests for `<name>`: a status; "truncate",
+    which ends the connection early; "shorten", which gives less than the range; or "garble".
     While `root/token` exists, a request needs `?sig=` and that file's text.
     """
     port = free_port()
@@ -95,12 +96,16 @@ class _Handler(BaseHTTPRequestHandler):
         size = file.stat().st_size
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         first, last = (int(asked[1]), min(int(asked[2]), size - 1)) if asked else (0, size - 1)
+        last -= (last - first) // 2 if fault == "shorten" else 0
         length = last - first + 1
         self._answer(206 if asked else 200, length, f"bytes {first}-{last}/{size}" if asked else None)
-        if self.command != "HEAD":
+        if fault == "garble":
+            self.wfile.write(bytes(length))
+        elif self.command != "HEAD":
+            cut = fault == "truncate"
             with file.open("rb") as content:
-                self.connection.sendfile(content, first, max(length // 10, 1) if fault else length)
-            self.close_connection = bool(fault)
+                self.connection.sendfile(content, first, max(length // 10, 1) if cut else length)
+            self.close_connection = cut
         return None
 
     do_HEAD = do_POST = do_GET

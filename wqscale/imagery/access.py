@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from rasterio.env import get_gdal_config
+
 from wqscale.core.errors import InputError, require
 from wqscale.core.files import is_remote
 
@@ -81,7 +83,7 @@ def allows_overlap(href: str) -> bool:
 def direct_link(href: str) -> str | None:
     """The signed web link of a file that may be fetched without GDAL; None if it may not."""
     # A proxy or a login that was given to GDAL must not be bypassed.
-    if not href.startswith(("http://", "https://")) or any(map(os.getenv, _GDAL_ACCESS_SETTINGS)):
+    if not href.startswith(("http://", "https://")) or any(map(get_gdal_config, _GDAL_ACCESS_SETTINGS)):
         return None
     store = store_of(href)
     return store.sign(href, False) if store.sign else href
@@ -130,5 +132,8 @@ def _redact_record(record: logging.LogRecord) -> bool:
     return True
 
 
-for _name in ("rasterio._env", "rasterio._err", "rasterio.env", "urllib3.connectionpool"):
+for _name in (
+    *("rasterio._base", "rasterio._env", "rasterio._err", "rasterio.env"),
+    *("urllib3.connection", "urllib3.connectionpool", "urllib3.util.retry"),
+):
     logging.getLogger(_name).addFilter(_redact_record)

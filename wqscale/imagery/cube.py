@@ -39,7 +39,7 @@ def open_cube(
     grid, passes, rules = scenes.grid(body), scenes.over(body), Rules.of(scenes)
     if not passes:
         raise InputError(f"none of the scenes covers {body.name!r}")
-    layers = [*names, FLAGS]
+    layers = [FLAGS, *names]
     # stackstac is given pixel coordinates, in which nothing can be rounded or reprojected.
     stack = stackstac.stack(
         [_item(_View(overpass, body, grid, names, rules), layers) for overpass in passes],
@@ -132,12 +132,12 @@ def _item(view: _View, layers: Sequence[str]) -> dict[str, Any]:
 
 
 class _LayerReader:
-    """A task asks for a chunk's layers in turn. They are observed together, when it asks for the first."""
+    """A task asks for a chunk's layers in turn. They are observed together, when it asks for the flags."""
 
     def __init__(self, *, url: _Link, **_: Any) -> None:
         self.link = url
 
     def read(self, window: Any) -> Layer:
-        if self.link.layer == self.link.view.bands[0]:
+        if self.link.layer == FLAGS:
             _chunk.layers = self.link.view.layers(window)
         return _chunk.layers.pop(self.link.layer)

@@ -69,7 +69,7 @@ class Reader:
 
     def open_ahead(self, assets: Iterable[Asset]) -> None:
         """Start fetching headers. One that fails is reported only if its file is then needed."""
-        self._started += [_request(self.as_stored, asset) for asset in assets]
+        self._start_each(self.as_stored, assets)
 
     def fetch_ahead(self, windows: Mapping[Asset, Sequence[Grid]]) -> None:
         """Fetch these windows of each asset, if its file is one whose bytes can wait undecoded."""
@@ -78,14 +78,14 @@ class Reader:
             if self.as_stored(asset) == asset and self._tiled[asset.href]:
                 self._use_quickly(asset.href, partial(_fetch_windows, asset, windows[asset]))
 
-        wait([_request(fetch, asset) for asset in windows])
+        wait(self._start_each(fetch, windows))
 
     def read_layers(self, assets: Sequence[Asset], pixels: Pixels) -> list[Layer]:
         """Several bands. From a server they are fetched all at once, since waiting is most of the cost."""
         if len(assets) > 1 and allows_overlap(assets[0].href):
             for asset in assets:
                 pixels.within(asset.grid)  # once, not in every thread
-            wait([_request(self._fetch, asset, pixels) for asset in assets])
+            wait(self._start_each(partial(self._fetch, pixels=pixels), assets))
         return [self.read_layer(asset, pixels) for asset in assets]
 
     def read_layer(self, asset: Asset, pixels: Pixels) -> Layer:
@@ -132,6 +132,13 @@ class Reader:
 
         return self._use_quickly(asset.href, read)
 
+    def _start_each(self, request: Callable[[Asset], Any], assets: Iterable[Asset]) -> list[Future[Any]]:
+        """They are waited for before any file is closed, even after an interrupt."""
+        threads = lasting_threads(REQUESTS_AT_ONCE, "wqscale-request")
+        started = [threads.submit(request, asset) for asset in assets]
+        self._started += started
+        return started
+
     def _fetch(self, asset: Asset, pixels: Pixels) -> None:
         """Get what `read_layer` will need, and leave it to report a failure."""
         asset, lookup = self.locate(asset, pixels)
@@ -176,10 +183,6 @@ class Reader:
     def _close(self, href: str) -> None:
         if dataset := self._datasets.pop(href, None):
             dataset.close()
-
-
-def _request(function: Callable[..., T], *arguments: Any) -> Future[T]:
-    return lasting_threads(REQUESTS_AT_ONCE, "wqscale-request").submit(function, *arguments)
 
 
 def as_reflectance(stored: NDArray[Any], asset: Asset, file_nodata: float | None) -> Layer:

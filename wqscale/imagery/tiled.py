@@ -5,24 +5,30 @@ tifffile decodes a block in about half of GDAL's time, and a header takes one re
 
 import logging
 import os
-from typing import Any, BinaryIO
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.windows import Window
-from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from wqscale.core.errors import ReadError
 from wqscale.imagery.access import direct_link, redacted
 
+if TYPE_CHECKING:
+    from tifffile import TiffPage
+
 CACHED_BYTES = 32 << 20
 """For each file: sixteen of the providers' blocks, which is as far as a task's neighbours reach."""
+AHEAD_BYTES = 48 << 20
+"""For each file, as stored. Only at a coarse `resolution` does a task reach so far: over whole tiles."""
 BRIDGED_BYTES = 64 << 10
 """Blocks this close together are fetched as one range."""
 
-_LOSSLESS = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.ZSTD, COMPRESSION.LZW)
+_LOSSLESS = ("ADOBE_DEFLATE", "DEFLATE", "ZSTD", "LZW")
 _PIXEL_IS_POINT = 2
 
 # It objects to the usual nodata of floats, which is read here from the tag itself.
@@ -37,6 +43,8 @@ class TiledFile:
     """Answers as a rasterio dataset does. It raises for a file of any other kind."""
 
     def __init__(self, href: str) -> None:
+        from tifffile import TiffFile
+
         self._href, self._file = href, _open(href)
         try:
             self._page = page = TiffFile(self._file, name="").pages.first
@@ -58,9 +66,10 @@ class TiledFile:
         if layers not in (1, [1], None):
             raise IndexError("the file has one layer")
         values = np.empty((window.height, window.width), self._page.dtype)
-        self.fetch(window)
+        indexes = self._indexes(window)
+        self._fetch(indexes)
         # Those that are decoded come first, before the others push them out.
-        for index in sorted(self._indexes(window), key=self._fetched.__contains__):
+        for index in sorted(indexes, key=self._fetched.__contains__):
             row, col = divmod(index, self._page.chunked[1])
             down = window.row_off - row * self._page.tilelength
             across = window.col_off - col * self._page.tilewidth
@@ -71,10 +80,15 @@ class TiledFile:
         return values if layers == 1 else values[np.newaxis]
 
     def fetch(self, *windows: Window) -> None:
-        """Get the bytes that reading `windows` takes, in as few ranges as may be."""
+        """Get the bytes that reading `windows` takes, up to `AHEAD_BYTES`."""
+        indexes = dict.fromkeys(index for window in windows for index in self._indexes(window))
+        totals = accumulate(self._page.databytecounts[index] for index in indexes)
+        self._fetch(index for index, total in zip(indexes, totals, strict=True) if total <= AHEAD_BYTES)
+
+    def _fetch(self, indexes: Iterable[int]) -> None:
+        """In as few ranges as may be."""
         starts, sizes = self._page.dataoffsets, self._page.databytecounts
-        missing = {index for window in windows for index in self._indexes(window)}
-        missing -= self._decoded.keys() | self._fetched.keys()
+        missing = {index for index in indexes if index not in self._decoded and index not in self._fetched}
         runs: list[list[int]] = []
         for index in sorted(filter(sizes.__getitem__, missing), key=starts.__getitem__):
             if runs and starts[index] - starts[runs[-1][-1]] - sizes[runs[-1][-1]] <= BRIDGED_BYTES:
@@ -83,7 +97,10 @@ class TiledFile:
                 runs.append([index])
         for run in runs:
             first = self._file.seek(starts[run[0]])
-            stored = memoryview(self._file.read(starts[run[-1]] + sizes[run[-1]] - first))
+            length = starts[run[-1]] + sizes[run[-1]] - first
+            stored = memoryview(self._file.read(length))
+            if len(stored) != length:
+                raise OSError("the file, or the server's answer, is not of the stated length")
             self._fetched |= {index: stored[starts[index] - first :][: sizes[index]] for index in run}
 
     def _indexes(self, window: Window) -> list[int]:
@@ -96,19 +113,28 @@ class TiledFile:
 
     def _block(self, index: int) -> NDArray[Any]:
         if not self._page.databytecounts[index]:
-            return np.broadcast_to(np.array(self.nodata or 0, self._page.dtype), self._page.chunks)
+            return self._unwritten_block()
         block = self._decoded.pop(index) if index in self._decoded else self._decode(index)
         self._decoded[index] = block  # the last to be dropped
-        if len(self._decoded) * block.nbytes > CACHED_BYTES:
+        if len(self._decoded) > max(CACHED_BYTES // block.nbytes, 1):
             del self._decoded[next(iter(self._decoded))]
         return block
 
     def _decode(self, index: int) -> NDArray[Any]:
-        try:
-            block, _, _ = self._page.decode(self._fetched.pop(index), index)
-        except imagecodecs.DeflateError:
-            raise DamagedBlock(redacted(f"cannot read {self._href}: it is damaged or cut short")) from None
-        return np.asarray(block).reshape(self._page.chunks)
+        from imagecodecs import DeflateError
+
+        for _attempt in range(2):  # it may have been damaged only on its way here
+            self._fetch([index])
+            with suppress(DeflateError):
+                block, _, _ = self._page.decode(self._fetched.pop(index), index)
+                return np.asarray(block).reshape(self._page.chunks)
+        raise DamagedBlock(f"cannot read {redacted(self._href)}: it is damaged")
+
+    def _unwritten_block(self) -> NDArray[Any]:
+        blank = np.array(self.nodata or 0, self._page.dtype)
+        if not np.array_equal(np.float32(blank), np.float32(self.nodata or 0), equal_nan=True):
+            raise ValueError("the file's type cannot hold its nodata")
+        return np.broadcast_to(blank, self._page.chunks)
 
 
 def _open(href: str) -> BinaryIO:
@@ -121,16 +147,15 @@ def _open(href: str) -> BinaryIO:
     return open(href, "rb")
 
 
-def _check_layout(page: TiffPage) -> None:
+def _check_layout(page: "TiffPage") -> None:
     is_packed = page.dtype == np.uint16 and page.predictor == 1
     has_whole_bytes = page.dtype is not None and page.bitspersample == 8 * page.dtype.itemsize
-    if not (
-        page.is_tiled and page.ndim == 2 and page.compression in _LOSSLESS and (has_whole_bytes or is_packed)
-    ):
+    is_lossless = getattr(page.compression, "name", None) in _LOSSLESS
+    if not (page.is_tiled and page.ndim == 2 and is_lossless and (has_whole_bytes or is_packed)):
         raise ValueError("not one layer in losslessly compressed tiles")
 
 
-def _transform(page: TiffPage) -> Affine:
+def _transform(page: "TiffPage") -> Affine:
     stated = page.geotiff_tags or {}
     (dx, dy, _), (col, row, _, x, y, _) = stated["ModelPixelScale"], stated["ModelTiepoint"]
     shift = 0.5 if stated.get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT else 0
