@@ -133,6 +133,16 @@ def test_a_finished_brief_search_is_not_repeated_after_an_interruption(tmp_path,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_brief_search_is_not_replayed_over_other_ranges(tmp_path):
+    narrow, wide = (job("bp", {"max_evals": 20}, params={"hidden": 2, "weight_range": r}) for r in (1, 5))
+    with pytest.raises(KeyboardInterrupt), checkpoints(tmp_path):
+        fit_all([narrow])
+        raise KeyboardInterrupt
+    with checkpoints(tmp_path):
+        (resumed,) = fit_all([wide])
+    assert resumed.search == fit_all([wide])[0].search
+
+
 def test_fixed_parameters_are_not_searched():
     searched, plain = fit_all([job("svr", {"max_evals": 5}, params={"c": 7}), job("svr", "none")])
     assert searched.params["C"] == 7
@@ -197,7 +207,7 @@ def test_mistakes_in_parameters(model, params, space, message):
         (job("ridge", y=y[1:]), "for each sample"),
         (job("ridge", loss="rmse"), "did you mean 'mse'"),
         (job("ridge", X=np.tile(X, 1001)), "up to 3,000 features"),
-        (job("stacking", X=np.tile(X, (340, 1)), y=np.tile(y, 340)), "knn .* up to 20,000, not 20,400"),
+        (job("stacking", X=np.tile(X, (1700, 1)), y=np.tile(y, 1700)), "knn .* up to 100,000, not 102,000"),
         (job("bp", X=np.tile(X, 100)), "up to 3,000 weights"),
         (job("stacking", folds=[]), "too few samples"),
         (job("catboost", "none", params={"loss_function": "Nonsense"}), "catboost cannot be fitted"),
@@ -206,6 +216,13 @@ def test_mistakes_in_parameters(model, params, space, message):
 def test_jobs_that_cannot_be_fitted(bad, message):
     with pytest.raises(InputError, match=message):
         fit_all([bad])
+
+
+@pytest.mark.parametrize("name", ["knn", "svr"])
+def test_a_national_archive_of_samples_is_not_refused(name):
+    params = {"epsilon": 1.5} if name == "svr" else {}  # few support vectors make for a quick fit
+    (fitted,) = fit_all([job(name, "none", X=np.tile(X, (420, 1)), y=np.tile(y, 420), params=params)])
+    assert np.corrcoef(fitted.compiled.predict(NEW.T), TRUTH[60:])[0, 1] > 0.8
 
 
 def test_the_memo_forgets_what_was_used_longest_ago(monkeypatch):

@@ -16,7 +16,7 @@ from wqscale.models.regressors.base import Regressor, affordable, log_range, sta
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.scoring import Fold
 
-MOST_ROWS = 20_000
+MOST_ROWS = 100_000
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""
 

@@ -24,9 +24,9 @@ def searching(problem: Problem, rows: float) -> Plan[Result]:
     if problem.settings.seconds or candidates * rows > BRIEF:
         (result,) = yield [problem]
         return result
-    record = Record(
-        problem.evaluate, problem.data, problem.space.names, problem.settings.model_dump(), problem.seed
-    )
+    # Losses are replayed in order, so the record's name holds all that decides which candidates are asked.
+    course = problem.space.dimensions, problem.start, problem.default_evals, problem.settings.model_dump()
+    record = Record(problem.evaluate, problem.data, problem.space.names, course, problem.seed)
     if earlier := record.recall({}):
         replayed = replace(problem, evaluate=_replay, data=iter(earlier))
         (result,) = yield [Task(partial(_solve_alone, replayed))]
