@@ -6,16 +6,17 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.spatial.distance import cdist
-from sklearn.svm import SVR
+from sklearn.svm import _libsvm
 
 from wqscale.core.errors import InputError
 from wqscale.core.settings import Settings
 from wqscale.models.arrays import Array
 from wqscale.models.compiled import Neighbours, RadialBasis
-from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation, unchecked
+from wqscale.models.regressors.base import Regressor, affordable, log_range, standardisation
 from wqscale.models.regressors.job import FitJob
 from wqscale.models.regressors.scoring import Fold
 
+EPSILON_SVR = 3
 MOST_ROWS = 100_000
 MATRIX_ROWS = 4000
 """Beyond this the kernel matrix takes too much memory, and the solver computes the parts that it needs."""
@@ -94,10 +95,14 @@ def _solve(
     X: Array, y: Array, params: SupportVectorParams, kernel: str, gamma: float
 ) -> tuple[Array, Array, float]:
     """The rows that are support vectors, their weights, and the bias."""
-    model = SVR(kernel=kernel, gamma=gamma, C=params.c, epsilon=params.epsilon, tol=params.tol)
-    with unchecked():
-        model.fit(X, y)
-    return model.support_, model.dual_coef_[0], model.intercept_[0]
+    # The solver behind scikit-learn's SVR. Through the class, even with its checks turned off, a search on
+    # a small table takes five times as long. A test holds the two to the same result.
+    _libsvm.set_verbosity_wrap(0)
+    settings = {"svm_type": EPSILON_SVR, "C": params.c, "epsilon": params.epsilon, "tol": params.tol}
+    support, _, _, weights, bias, *_ = _libsvm.fit(
+        X, y, kernel=kernel, gamma=gamma, cache_size=200, **settings
+    )
+    return support, weights[0], bias[0]
 
 
 class NeighbourParams(Settings):
