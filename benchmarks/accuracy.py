@@ -1,6 +1,6 @@
 """How `auto` compares with the papers' recipe on real match-ups, on folds that are drawn here.
 
-    WQSCALE_TEST_DATA=... python benchmarks/accuracy.py [--tuned] [--seeds 0 1 2]
+    WQSCALE_TEST_DATA=... python -m benchmarks.accuracy [--tuned] [--seeds 0 1 2]
 
 The recipe is CatBoost on the five band pairs best correlated with the target. `--tuned` adds the same with
 the `levy` search, which takes most of the time.

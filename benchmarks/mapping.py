@@ -3,7 +3,6 @@
 python -m benchmarks.mapping [ROW ...]
 """
 
-import argparse
 import json
 import re
 import sys
@@ -27,7 +26,7 @@ from dask.system import CPU_COUNT
 from sklearn.ensemble import RandomForestRegressor
 
 import wqscale as wq
-from benchmarks import peers
+from benchmarks import arguments, peers
 from benchmarks.archives import BANDS, FOLDER, GRID, Archive, fifty_small_lakes, one_large_lake
 from tests.support.servers import file_server, served
 from wqscale.core.grid import to_lonlat
@@ -207,14 +206,14 @@ def floor() -> str:
     reads: dict[Reader, list[Any]] = {}
     read_window = Reader.read_window
 
-    def noting(reader: Reader, *arguments: Any) -> Any:
-        reads.setdefault(reader, []).append(arguments)
-        return read_window(reader, *arguments)
+    def noting(reader: Reader, *given: Any) -> Any:
+        reads.setdefault(reader, []).append(given)
+        return read_window(reader, *given)
 
     def replay(windows: list[Any]) -> None:
         with Reader() as reader:
-            for arguments in windows:
-                reader.read_window(*arguments)
+            for given in windows:
+                reader.read_window(*given)
 
     def job(folder: Path) -> None:
         wq.map_series(scenes_of(archive.items, archive), model, folder)
@@ -239,6 +238,25 @@ def match() -> str:
     kept = (found["ours"].status == "ok").to_numpy()
     np.testing.assert_allclose(found["ours"][list(BANDS)][kept], found["peer"].T[kept], atol=1e-6)
     return f"| Match-ups for 200 samples | {peer:.2f} | {ours:.2f} | {peer / ours:.1f}x |"
+
+
+def cube() -> str:
+    """Every pass's NDCI, computed into memory."""
+    archive, found = one_large_lake(), {}
+    scenes = scenes_of(archive.items, archive)
+    grid = scenes.grid(scenes.waterbodies[0])
+
+    def peer_job(layout: Any, _: Path) -> None:
+        found["peer"] = peers.odc_ndci(archive.items, layout, archive.lakes[0].outline).compute()
+
+    def our_job(_: Path) -> None:
+        lazy = wq.open_cube(scenes_of(archive.items, archive), ["B04", "B05"])
+        found["ours"] = wq.compute_features(lazy, "ndci").ndci.compute()
+
+    peer = min(seconds(partial(peer_job, layout), 3)[0] for layout in (GRID, grid))
+    ours = seconds(our_job, 3)[0]
+    check_maps("The cube", *({str(m.time.data)[:10]: 2 + m.data for m in found[k]} for k in found), 0)
+    return f"| The lazy cube, NDCI | {peer:.2f} | {ours:.2f} | {peer / ours:.1f}x |"
 
 
 def planning() -> str:
@@ -269,6 +287,7 @@ ROWS: dict[str, Callable[[], str]] = {
     "forest-http": partial(series, "random-forest", http=True),
     "fifty": fifty_lakes,
     "match": match,
+    "cube": cube,
     "planning": planning,
     "flags": with_flags,
     "auto": auto,
@@ -278,9 +297,7 @@ ROWS: dict[str, Callable[[], str]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    rows = parser.parse_args().rows or ROWS
+    rows = arguments.parse(__doc__, ROWS, real_data=False).parts
     print("| Work | Peer, s | wqscale, s | Ratio |\n|---|---|---|---|")
     for row in rows:
         print(ROWS[row](), flush=True)

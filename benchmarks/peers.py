@@ -90,6 +90,14 @@ def stackstac_graph(items: Items, grid: Grid, outline: Any, predict: Predict, ou
     return _writes(values.transpose("time", "y", "x").data, cube.time.to_numpy(), grid, output)
 
 
+def odc_ndci(items: Items, grid: Grid, outline: Any) -> xr.DataArray:
+    """The lazy NDCI of valid water."""
+    cube = load(items, grid)
+    lake = xr.DataArray(~geometry_mask([outline], grid.shape, grid.transform), dims=("y", "x")).chunk(CHUNK)
+    red, edge = reflectance(cube.B04), reflectance(cube.B05)
+    return ((edge - red) / (edge + red)).where((cube.SCL == WATER) & lake)
+
+
 def odc_points(items: Items, grid: Grid, times: Any, rows: Any, cols: Any) -> np.ndarray:
     """The median reflectance of valid water in 3 x 3 windows, as `(band, sample)`."""
     down, across = np.divmod(np.arange(9), 3)

@@ -163,7 +163,7 @@ def main() -> None:
     )
     print("| Model | Library | onnxruntime | wqscale | Ratio | Largest difference |\n" + "|---" * 6 + "|")
     with threadpool_limits(1):
-        for name in options.models:
+        for name in options.parts:
             print(row(name, X, y, pixels), flush=True)
 
 

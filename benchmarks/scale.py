@@ -8,7 +8,6 @@ scheduler lives in the driver's process.
 
 import json
 import os
-import sys
 import tempfile
 import time
 from datetime import timedelta
@@ -17,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import arguments
 from benchmarks.processes import measure_python
 from wqscale.core.files import as_path
 from wqscale.core.grid import Grid
@@ -121,6 +121,6 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
+    for part in arguments.parse(__doc__, PARTS, real_data=False).parts:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[part](Path(scratch))

@@ -1,6 +1,6 @@
 """The default search against the published variants, random search and Optuna's TPE.
 
-    python benchmarks/search.py [functions] [tuning] [overhead]
+    python -m benchmarks.search [functions] [tuning] [overhead]
 
 `tuning` reads the real tables under WQSCALE_TEST_DATA. The exit status is 1 if a target is missed.
 """
@@ -24,6 +24,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
+from benchmarks import arguments
 from wqscale.swarm import Search, SearchSettings, Space
 from wqscale.swarm.driver import Problem, solve
 
@@ -199,5 +200,7 @@ if __name__ == "__main__":
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
     parts = {part.__name__: part for part in (functions, tuning, overhead)}
     with threadpool_limits(1):
-        missed = [name for name in sys.argv[1:] or parts if not parts[name]()]
+        missed = [
+            name for name in arguments.parse(__doc__, parts, real_data=False).parts if not parts[name]()
+        ]
     sys.exit(f"Missed the target of: {', '.join(missed)}" if missed else 0)

@@ -59,7 +59,7 @@ def main() -> None:
     sensor = get_sensor(SENSORS[options.bands])
     table, pixels = simulated(options.rows, sensor, 0), simulated(PIXELS, sensor, 1)
     print("| Model | Training, s | A million pixels, s |\n|---|---|---|")
-    for name in options.models:
+    for name in options.parts:
         print(row(name, table, pixels, sensor), flush=True)
 
 

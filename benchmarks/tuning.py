@@ -134,7 +134,7 @@ def main() -> None:
         Client(n_workers=CORES, threads_per_worker=1, host="127.0.0.1", dashboard_address=None),
         ProcessPoolExecutor(CORES, get_context("spawn")) as pool,
     ):
-        for name in options.models:
+        for name in options.parts:
             line, agrees = row(name, table, options.candidates, options.seed, pool)
             print(line, flush=True)
             worse += [] if agrees else [name]

@@ -5,7 +5,6 @@
 Each figure is a new process, with its imports. The command line starts a local cluster; Python uses threads.
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -15,11 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import wqscale as wq
+from benchmarks import arguments
 from benchmarks.archives import FOLDER
 from benchmarks.processes import Measured, measure_python
 from benchmarks.studies import SCENES, STUDIES
 from tests.support.servers import file_server
-from wqscale.models.regressors.names import MODELS
+from wqscale.models.regressors.names import MODELS, PRETRAINED
 
 LATENCY = 0.03
 GROWTH = 10
@@ -99,11 +99,12 @@ def over_http() -> Iterator[str]:
 
 def models() -> Iterator[str]:
     """In this process, since they differ by less than a start takes."""
+    yield "\n| Model | Tuning | Mapping |\n|---|---|---|"
     with study("sampled", 6) as folder:
         scenes = wq.find_scenes(folder / "items.json", folder / "lake.geojson")
         matchups = wq.match(scenes, wq.read_samples(folder / "samples.csv"))
         for name in ("auto", *MODELS):
-            if name != "sl2p":  # it needs ESA's coefficients
+            if name not in PRETRAINED:
                 began = time.perf_counter()
                 model = wq.train(matchups, "chl_a", model=name, validate=False)
                 trained = time.perf_counter()
@@ -121,9 +122,7 @@ GROUPS = {name: lambda name=name: shape(name) for name in SHAPES} | {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    groups = parser.parse_args().groups or GROUPS
+    groups = arguments.parse(__doc__, GROUPS, real_data=False).parts
     print("| Work | Passes | Command line | Python |\n|---|---|---|---|")
     for group in groups:
         for row in GROUPS[group]():
