@@ -88,7 +88,8 @@ class Table:
 
     def lacks(self, what: str, fix: str) -> InputError:
         shown = ", ".join(self.cells.columns[:15]) + (", ..." if self.cells.shape[1] > 15 else "")
-        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown!s:.400}")
+        hint = "" if shown.isascii() else " (if these look garbled, set `encoding`, such as gb18030)"
+        return InputError(f"{self.label} has no {what}; {fix}. Its columns are: {shown!s:.400}{hint}")
 
     def fill_merged_cells(self) -> None:
         """Saved as CSV, a merged cell leaves its value in the first row and blanks below."""
