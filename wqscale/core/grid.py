@@ -55,6 +55,11 @@ class Grid(NamedTuple):
     def padded(self, pixels: int) -> Self:
         return self.window(-pixels, -pixels, self.height + 2 * pixels, self.width + 2 * pixels)
 
+    def spanning(self, rows: NDArray[np.intp], cols: NDArray[np.intp]) -> Self:
+        """The smallest window that holds these rows and columns."""
+        top, left = rows.min(), cols.min()
+        return self.window(top, left, rows.max() - top + 1, cols.max() - left + 1)
+
     def covering(self, bounds: Bounds) -> Self:
         """The smallest window of this lattice that holds `bounds`."""
         west, south, east, north = bounds
@@ -86,6 +91,11 @@ class Grid(NamedTuple):
             for col in range(-(left % size), self.width, size):
                 if block := self.overlap(self.window(row, col, size, size)):
                     yield block
+
+    def square_of(self, row: int, col: int, size: int, anchor: "Grid") -> tuple[int, int]:
+        """Which of the squares of `size` pixels, counted from the corner of `anchor`, holds a pixel."""
+        top, left = self.pixels(anchor.west, anchor.north)
+        return int(row - top) // size, int(col - left) // size
 
     def centres(self, rows: Any, cols: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The map coordinates (x, y) of pixel centres."""

@@ -78,7 +78,7 @@ forget_on_fork(lasting_threads)
 
 
 def keep_freed_memory() -> None:
-    """Spare tasks a fifth of their time in page faults.
+    """Spare tasks most of their page faults.
 
     glibc hands freed memory back to the system beyond twice the largest block that was ever freed, up to a
     block of 32 MiB. So one of about that size is made, and never touched.

@@ -69,8 +69,7 @@ def by_axis(source: Grid, rows: list[Index], cols: list[Index], mask: Mask) -> L
 
 def _windowed(source: Grid, rows: Index, cols: Index) -> tuple[Grid, Index, Index, Any] | None:
     """The part of `source` that they reach, the two counted from its corner, and which of each are off it."""
-    top, left = rows.min(), cols.min()
-    reach = source.window(top, left, rows.max() - top + 1, cols.max() - left + 1)
+    reach = source.spanning(rows, cols)
     if not (window := source.overlap(reach)):
         return None
     top, left = window.offset_in(source)

@@ -31,9 +31,8 @@ def why_missed(scenes: Sequence[Missed], bodies: Sequence[WaterBody]) -> str:
     theirs, ours = shapely.centroid(scenes[0].footprint), bodies[0].lonlat.centroid
     swapped = shapely.transform(bodies[0].lonlat, lambda points: points[:, ::-1])
     is_swapped = swapped.intersects([scene.footprint for scene in scenes]).any()
+    advice = "; give longitude before latitude" if is_swapped else ""
     return (
         f"none covers the `area`. The first is near lon {theirs.x:.2f}, lat {theirs.y:.2f}, and "
-        f"{bodies[0].name!r} is near lon {ours.x:.2f}, lat {ours.y:.2f}"
-        + "; give longitude before latitude"
-        * bool(is_swapped)
+        f"{bodies[0].name!r} is near lon {ours.x:.2f}, lat {ours.y:.2f}{advice}"
     )

@@ -41,7 +41,7 @@ class Pixels:
 
     def extent(self) -> Grid:
         """The smallest window of the grid that holds them all."""
-        return _spanning(self.grid, self.rows, self.cols)
+        return self.grid.spanning(self.rows, self.cols)
 
     def pick(self, values: NDArray[Any], window: Grid) -> NDArray[Any]:
         """Their values, from those of a window of the grid that holds them all."""
@@ -126,7 +126,7 @@ class Region(Pixels):
         return Region(self.grid, mask)
 
     def extent(self) -> Grid:
-        return _spanning(self.grid, np.flatnonzero(self.mask.any(1)), np.flatnonzero(self.mask.any(0)))
+        return self.grid.spanning(np.flatnonzero(self.mask.any(1)), np.flatnonzero(self.mask.any(0)))
 
     def pick(self, values: NDArray[Any], window: Grid) -> NDArray[Any]:
         extent = self.extent()
@@ -147,10 +147,6 @@ class Region(Pixels):
         lower *= share
         upper += lower
         return upper[self.mask]
-
-
-def _spanning(grid: Grid, rows: Index, cols: Index) -> Grid:
-    return grid.window(rows.min(), cols.min(), int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
 
 
 def _nodes(axis: NDArray[np.float64], spacing: float) -> tuple[Any, Index, NDArray[np.float64]]:

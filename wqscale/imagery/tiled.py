@@ -63,7 +63,7 @@ class TiledFile:
         self._file.close()
 
     def read(self, layers: Any, window: Window) -> NDArray[Any]:
-        if layers not in (1, [1], None):
+        if layers not in (1, None):
             raise IndexError("the file has one layer")
         values = np.empty((window.height, window.width), self._page.dtype)
         indexes = self._indexes(window)

@@ -115,8 +115,7 @@ def _tasks(plans: Iterable[Plan], share: tuple[int, int] | None) -> list[list[Pi
 def _cell(piece: Piece, side: int) -> tuple[str, int, int]:
     """The square of its first tile that holds a piece's centre."""
     window, tile = piece.window, piece.overpass.tiles[0].grid
-    row, col = window.offset_in(window._replace(west=tile.west, north=tile.north))
-    return window.crs, (row + window.height // 2) // side, (col + window.width // 2) // side
+    return window.crs, *window.square_of(window.height // 2, window.width // 2, side, tile)
 
 
 def _run(tasks: list[list[Piece]], study: Study, scenes: Scenes) -> Iterable[tuple[Piece, Any]]:

@@ -122,7 +122,7 @@ class _StoredMaps:
         steps, rows, cols = map(np.atleast_1d, chosen)
         values = np.empty((len(steps), len(rows), len(cols)), self.dtype)
         if values.size:
-            window = self.grid.window(rows.min(), cols.min(), int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1)
+            window = self.grid.spanning(rows, cols)
             within = _within(rows), _within(cols)
             with Reader() as reader:
                 for one, step in zip(values, steps, strict=True):

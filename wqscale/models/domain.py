@@ -1,12 +1,13 @@
 """The area of applicability of Meyer and Pebesma (2021)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wqscale.models.arrays import Folds
+from wqscale.models.arrays import Array, Folds
 from wqscale.models.compiled.base import checked, ensure, number
 
 
@@ -48,11 +49,15 @@ class Domain:
 
     def outside(self, features: NDArray[np.float32]) -> NDArray[np.bool_]:
         """`features` is `(feature, pixel)`."""
-        from wqscale.models.compiled.kernels.domain import beyond_radius, in_groups
+        from wqscale.models.compiled.kernels.domain import beyond_radius
 
         ensure(self.columns.max() < len(features), "its area of applicability needs other features")
         features, out = np.require(features, np.float32, ["C", "A", "W"]), np.zeros(features.shape[1], bool)
-        beyond_radius(
-            features, self.columns, self.centre, self.scale, *in_groups(self.points), self.radius, out
-        )
+        beyond_radius(features, self.columns, self.centre, self.scale, *self._groups, self.radius, out)
         return out
+
+    @cached_property
+    def _groups(self) -> tuple[Array, Array]:
+        from wqscale.models.compiled.kernels.domain import in_groups
+
+        return in_groups(self.points)

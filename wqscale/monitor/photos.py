@@ -67,8 +67,7 @@ def take_photos(study: Study, lakes: Mapping[str, Sequence[Record]]) -> dict[str
 
 def _neighbourhood(grid: Grid, overpass: Overpass) -> tuple[Any, ...]:
     first = overpass.tiles[0]
-    row, col = grid.pixels(first.grid.west, first.grid.north)
-    return first.id, first.time, grid.crs, int(-row) // TILE, int(-col) // TILE
+    return first.id, first.time, grid.crs, grid.square_of(0, 0, TILE, first.grid)
 
 
 def _take_all(scenes: Scenes, groups: Sequence[Sequence[Photo]], rgb: Sequence[str]) -> set[str]:

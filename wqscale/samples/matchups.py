@@ -116,8 +116,7 @@ def _read_round(
     for position, pairing in pairings.items():
         for rank, overpass in zip(ranks, pairing.candidates[ranks.start :], strict=False):
             tile = overpass.tiles[0]
-            top, left = pairing.grid.pixels(tile.grid.west, tile.grid.north)
-            row, col = (pairing.row - top) // BLOCK, (pairing.col - left) // BLOCK
+            row, col = pairing.grid.square_of(pairing.row, pairing.col, BLOCK, tile.grid)
             tasks[tile.id, tile.time, row // 2, col // 2][id(overpass), row, col].append((position, rank))
 
     def windows(members: list[tuple[int, int]]) -> Windows:
